@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PROTOS := $(wildcard proto/kp_proto/wire/*.proto)
+PROTO_OUT ?= proto
+
+.PHONY: setup demo test lint proto proto-check lock
+
+setup: .venv/.ready
+
+.venv/.ready: requirements.lock pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m kp_node.boundary.encoder_download
+	touch $@
+
+demo: setup
+	$(BIN)/kp-node demo
+
+test: setup
+	$(BIN)/pytest
+
+lint: setup proto-check
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+proto:
+	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=$(PROTO_OUT) --pyi_out=$(PROTO_OUT) $(PROTOS)
+
+proto-check: setup
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) --silent proto PROTO_OUT="$$fresh" && \
+	diff -r -x '*.proto' -x '__*' proto/kp_proto/wire "$$fresh/kp_proto/wire"
+
+lock:
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv "$$fresh" && \
+	"$$fresh/bin/pip" install --quiet '.[dev]' && \
+	"$$fresh/bin/pip" freeze --exclude kp-node | sed 's/+cpu$$//' > requirements.lock

@@ -1,0 +1,1 @@
+"""The coordinator: enrols members and adds up their masked updates. It is not trusted with privacy."""

@@ -1,0 +1,1 @@
+"""Turns what agents and operators provide into knowledge units."""

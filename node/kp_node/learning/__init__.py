@@ -1,0 +1,1 @@
+"""Features, gradients, noise and advice. Nothing here sends anything."""

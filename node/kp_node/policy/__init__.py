@@ -1,0 +1,1 @@
+"""Skills, and the privacy level that holds for each unit."""

@@ -1,0 +1,1 @@
+"""The node's SQLite database: its format, and the units in it."""

@@ -1,0 +1,27 @@
+"""Every limit that the product enforces. docs/limits.md is generated from the comments here."""
+
+KIB = 1024
+MIB = 1024 * KIB
+
+# Input
+MAX_RECORD_BYTES = 32 * MIB  # One trace, chat log or other record
+MAX_DOCUMENT_BYTES = 512 * MIB  # One JSON document; JSON Lines files have no limit
+MAX_NESTING = 100  # Depth of arrays and objects in a record
+MAX_STEPS = 20_000  # Steps in one trace
+MAX_SKILL_BYTES = 1 * MIB  # One SKILL.md
+MAX_NAME_LENGTH = 200  # Characters in the name of a skill, tool, member or agent
+
+# Privacy
+MAX_EPSILON = 20.0  # Largest ε of a skill
+MIN_DELTA = 1e-10  # Smallest δ of a skill
+MAX_DELTA = 1e-3  # Largest δ of a skill
+
+# Cycles
+MIN_COHORT = 3  # Fewest nodes in a round
+MAX_COHORT = 1000  # Most nodes in a round
+MAX_ROUNDS = 200  # Rounds in a cycle
+MAX_TOOLS = 256  # Tools in a shared model
+MAX_UNIT_STEPS = 32  # Steps of one privacy unit that feed a gradient
+MAX_WEIGHT = 1e4  # Magnitude of a model weight
+MAX_UPDATE_VALUES = 2**20  # Values in one masked update
+MAX_MESSAGE_BYTES = 16 * MIB  # One message between a node and the coordinator

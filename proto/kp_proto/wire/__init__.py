@@ -1,0 +1,1 @@
+"""The .proto messages and the code that `make proto` generates from them."""

@@ -1,0 +1,1 @@
+"""What both programs need from their host: private files, SQLite, settings and a terminal."""

@@ -1,0 +1,76 @@
+"""Files that only their owner can read, written whole or not at all."""
+
+import fcntl
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from kp_proto.errors import KPError
+
+
+class AlreadyRunningError(KPError):
+    code = "ALREADY_RUNNING"
+
+
+def make_private_folder(path: Path) -> None:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.chmod(0o700)
+
+
+def write_private(path: Path, content: bytes) -> None:
+    """Replace the file atomically and durably."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        Path(draft).replace(path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+@contextmanager
+def daemon_lock(home: Path) -> Iterator[None]:
+    """Be the one daemon of a home. The kernel frees the lock however the process ends."""
+    with _lock_file(home) as descriptor:
+        try:
+            _lock(descriptor)
+        except BlockingIOError:
+            raise AlreadyRunningError(f"a daemon is already running in {home}") from None
+        yield
+
+
+def daemon_is_running(home: Path) -> bool:
+    with _lock_file(home) as descriptor:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        return False
+
+
+def _lock(descriptor: int, attempts: int = 20) -> None:
+    """Wait out `daemon_is_running`, which holds the lock for an instant."""
+    for _ in range(attempts):
+        with suppress(BlockingIOError):
+            return fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        time.sleep(0.005)
+    raise BlockingIOError
+
+
+@contextmanager
+def _lock_file(home: Path) -> Iterator[int]:
+    descriptor = os.open(home / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,5 @@
+"""Importing this module switches off the libraries' own reporting. Import it before `flwr` or the model hub."""
+
+import os
+
+os.environ.update(FLWR_TELEMETRY_ENABLED="0", FLWR_DISABLE_UPDATE_CHECK="1", HF_HUB_DISABLE_TELEMETRY="1")
