@@ -1,4 +1,4 @@
-"""What is hashed and signed in a cycle. Flower authenticates only a timestamp, so payloads are signed here."""
+"""What is hashed and signed in a cycle. Flower authenticates only a timestamp, so we sign payloads."""
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey

@@ -1,4 +1,4 @@
-"""Importing this module switches off the libraries' own reporting. Import it before `flwr` or the model hub."""
+"""Importing this module switches off the libraries' own reporting. Import it before Flower or the hub."""
 
 import os
 
