@@ -1,0 +1,297 @@
+"""Knowledge units: ReasoningTrace, ToolCallPattern and ExpertSOP.
+
+Attributes carry their wire names. Input may have any UTC offset, `null` for an optional field and no
+`created_at`; output always has the strict form. Unknown keys are kept if they start with `x_`, else dropped.
+"""
+
+import hashlib
+import re
+from datetime import datetime
+from typing import Annotated, Any, Final, Literal, Self
+
+import pydantic
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, model_validator
+from pydantic_core import PydanticCustomError
+
+from kp_proto.clock import timestamp
+from kp_proto.errors import Issue, ValidationError
+from kp_proto.levels import PrivacyLevel, Visibility
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_STEPS
+
+CONTEXT: Final = "https://openknowledgepulse.org/schema/v1"
+GENERAL_DOMAIN: Final = "general"
+
+_MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d(:?\d\d)?)")
+
+
+def _in_utc(value: object) -> str:
+    if value is None:
+        return timestamp()
+    text = value.isoformat() if isinstance(value, datetime) else value
+    try:
+        if isinstance(text, str) and _MOMENT.fullmatch(text):
+            return timestamp(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        pass
+    raise PydanticCustomError(
+        "timestamp", "Input should be a date and time with a UTC offset, such as 2026-03-01T12:00:00Z"
+    )
+
+
+def _whole(value: object) -> object:
+    """JSON has one kind of number, so 3.0 is an integer."""
+    return int(value) if type(value) is float and value.is_integer() else value
+
+
+Text = Annotated[str, Field(min_length=1)]
+ToolName = Annotated[str, Field(max_length=MAX_NAME_LENGTH)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Duration = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=0, lt=2**53), BeforeValidator(_whole)]
+JsonObject = dict[str, Any]
+StepType = Literal["thought", "tool_call", "observation", "error_recovery"]
+Role = Literal["system", "user", "assistant"]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(
+        strict=True, extra="allow", allow_inf_nan=False, serialize_by_alias=True, hide_input_in_errors=True
+    )
+
+    @model_validator(mode="after")
+    def _keep_only_extensions(self) -> Self:
+        if extra := self.__pydantic_extra__:
+            for key in [key for key in extra if not key.startswith("x_")]:
+                del extra[key]
+        return self
+
+
+class Metadata(_Part):
+    created_at: Annotated[str, BeforeValidator(_in_utc)] = Field(default_factory=timestamp)
+    agent_id: str | None = None
+    framework: str | None = None
+    task_domain: Text
+    success: bool
+    quality_score: Fraction
+    visibility: Annotated[Visibility, Field(strict=False)]
+    privacy_level: Annotated[PrivacyLevel, Field(strict=False)]
+    validated_by: list[str] | None = None
+    x_policy_inherited: bool | None = None
+    x_outcome_unknown: bool | None = None
+
+
+# What a node fills in on arrival, and so no part of what the sender said.
+_SET_ON_ARRIVAL: Final[dict[str, Any]] = {
+    "source_skill": True,
+    "x_skill": True,
+    "metadata": {
+        "created_at",
+        "quality_score",
+        "task_domain",
+        "privacy_level",
+        "visibility",
+        "x_policy_inherited",
+    },
+}
+
+
+class _Unit(_Part):
+    context: Literal["https://openknowledgepulse.org/schema/v1"] = Field(default=CONTEXT, alias="@context")
+
+    def to_json(self) -> str:
+        """The compact wire form."""
+        return self.model_dump_json(exclude_none=True)
+
+    def content_digest(self) -> bytes:
+        """A SHA-256 that is equal for two loads of one record, whatever a node has since filled in."""
+        content = self.__pydantic_serializer__.to_json(self, exclude=_SET_ON_ARRIVAL, exclude_none=True)
+        return hashlib.sha256(content).digest()
+
+
+class Tool(_Part):
+    name: ToolName
+    mcp_server: str | None = None
+
+
+class Step(_Part):
+    step_id: Count
+    type: StepType
+    content: str | None = None
+    tool: Tool | None = None
+    input: JsonObject | None = None
+    output_summary: str | None = None
+    latency_ms: Duration | None = None
+    x_role: Role | None = None
+    x_group: int | None = None
+    x_result_of: int | None = None
+    x_failed: bool | None = None
+
+
+class Task(_Part):
+    objective: Text
+    input_schema: JsonObject | None = None
+
+
+class Outcome(_Part):
+    result_summary: str
+    confidence: Fraction
+
+
+class Entity(_Part):
+    name: str
+    type: str
+
+
+class Relationship(_Part):
+    fact: str
+    valid_from: str
+
+
+class KnowledgeGraphDelta(_Part):
+    entities: list[Entity]
+    relationships: list[Relationship]
+
+
+class ReasoningTrace(_Unit):
+    """One run of an agent."""
+
+    type: Literal["ReasoningTrace"] = Field(default="ReasoningTrace", alias="@type")
+    id: Annotated[str, Field(pattern="^kp:trace:")]
+    source_skill: str | None = None
+    metadata: Metadata
+    task: Task
+    steps: Annotated[list[Step], Field(min_length=1, max_length=MAX_STEPS)]
+    outcome: Outcome
+    knowledge_graph_delta: KnowledgeGraphDelta | None = None
+    x_conversation_id: str | None = None
+
+
+def _private_metadata() -> Metadata:
+    return Metadata(
+        task_domain=GENERAL_DOMAIN,
+        success=True,
+        quality_score=0,
+        visibility=Visibility.PRIVATE,
+        privacy_level=PrivacyLevel.PRIVATE,
+    )
+
+
+_PrivateIfNull = Annotated[
+    Metadata, BeforeValidator(lambda given: _private_metadata() if given is None else given)
+]
+
+
+class TriggerConditions(_Part):
+    task_types: Annotated[list[str], Field(min_length=1)]
+    required_tools: list[str] | None = None
+
+
+class ToolTemplate(_Part):
+    name: ToolName
+    query_template: str | None = None
+    input_template: JsonObject | None = None
+
+
+class SequenceEntry(_Part):
+    step: str
+    execution: Literal["parallel", "sequential"]
+    tools: list[ToolTemplate]
+    condition: str | None = None
+
+
+class Performance(_Part):
+    avg_ms: Duration
+    success_rate: Fraction
+    uses: Count
+
+
+class ToolCallPattern(_Unit):
+    """A sequence of tool calls that has worked for a kind of task."""
+
+    type: Literal["ToolCallPattern"] = Field(default="ToolCallPattern", alias="@type")
+    id: Annotated[str, Field(pattern="^kp:pattern:")]
+    name: Text
+    description: str
+    metadata: _PrivateIfNull = Field(default_factory=_private_metadata)
+    trigger_conditions: TriggerConditions
+    tool_sequence: Annotated[list[SequenceEntry], Field(min_length=1)]
+    performance: Performance
+    x_skill: str | None = None
+
+
+class ExpertSource(_Part):
+    type: Literal["human_expert"]
+    expert_id: str
+    credentials: list[str]
+
+
+class Condition(_Part):
+    action: str
+    sla_min: float | None = None
+
+
+class ToolSuggestion(_Part):
+    name: ToolName
+    when: str
+
+
+class DecisionNode(_Part):
+    step: str
+    instruction: str
+    criteria: dict[str, str] | None = None
+    conditions: dict[str, Condition] | None = None
+    tool_suggestions: list[ToolSuggestion] | None = None
+
+
+class ValidationCase(_Part):
+    input: JsonObject
+    expected_output: JsonObject
+
+
+class Validation(_Part):
+    test_cases: list[ValidationCase]
+
+
+class ExpertSOP(_Unit):
+    """A standard operating procedure, written by a person."""
+
+    type: Literal["ExpertSOP"] = Field(default="ExpertSOP", alias="@type")
+    id: Annotated[str, Field(pattern="^kp:sop:")]
+    name: Text
+    domain: Text
+    metadata: _PrivateIfNull = Field(default_factory=_private_metadata)
+    source: ExpertSource
+    decision_tree: Annotated[list[DecisionNode], Field(min_length=1)]
+    validation: Validation | None = None
+    x_skill: str | None = None
+
+
+Unit = ReasoningTrace | ToolCallPattern | ExpertSOP
+
+_SHAPES: Final[dict[str, type[Unit]]] = {
+    shape.__name__: shape for shape in (ReasoningTrace, ToolCallPattern, ExpertSOP)
+}
+_ANY_UNIT: Final[TypeAdapter[Unit]] = TypeAdapter(Annotated[Unit, Field(discriminator="type")])
+
+
+def parse_unit(obj: object) -> Unit:
+    """Check a parsed JSON value. The ValidationError has an issue for each wrong field."""
+    if not isinstance(obj, dict):
+        raise ValidationError.of(Issue("", "A unit should be a JSON object"))
+    name = obj.get("@type")
+    if not isinstance(name, str) or name not in _SHAPES:
+        raise ValidationError.of(Issue("@type", f"Input should be one of {', '.join(_SHAPES)}"))
+    if "@context" not in obj:
+        raise ValidationError.of(Issue("@context", f"Field required, and should be '{CONTEXT}'"))
+    try:
+        return _SHAPES[name].model_validate(obj)
+    except pydantic.ValidationError as error:
+        raise ValidationError.from_pydantic(error) from None
+
+
+def load_unit(text: str | bytes) -> Unit:
+    """Read back what `to_json` wrote, in one pass."""
+    try:
+        return _ANY_UNIT.validate_json(text)
+    except pydantic.ValidationError as error:
+        raise ValidationError.from_pydantic(error) from None
