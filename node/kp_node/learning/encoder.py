@@ -1,0 +1,106 @@
+"""Text as a vector: the mean of a language model's token vectors, without the model's layers.
+
+The table is kept as 8-bit integers, a quarter of the memory. Every vector is scaled to unit length, so the
+table's own scale is not needed.
+"""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
+from tokenizers import CompiledTokenizer, Tokenizer
+
+from kp_proto.errors import KPError
+from kp_runtime.files import make_private_folder, write_private
+
+MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
+
+_TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
+_UNREADABLE = (OSError, ValueError, TypeError, EOFError, SafetensorError)
+
+
+class EncoderError(KPError):
+    code = "ENCODER_ERROR"
+
+
+class Encoder:
+    def __init__(self, folder: Path, expected_id: str) -> None:
+        try:
+            tokenizer = (folder / _TOKENIZER).read_bytes()
+            self._table = _map_table(folder)
+            self.id = _identify(tokenizer, self._table)
+            if self.id != expected_id:
+                raise EncoderError(
+                    f"the encoder in {folder} is {self.id}, not {expected_id}; install that one"
+                )
+            self._tokenizer = _compile(tokenizer)
+        except _UNREADABLE as error:
+            raise EncoderError(f"cannot read the encoder in {folder}: {error}; install it again") from None
+        self.width: int = self._table.shape[1]
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        """One row of unit length for each text, or of zeros where it has no tokens."""
+        vectors = np.zeros((len(texts), self.width), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            # JSON can carry half of a surrogate pair, which the tokenizer refuses.
+            head = text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
+            tokens = self._tokenizer.encode(head, add_special_tokens=False).ids
+            vector[:] = unit_length(self._table[tokens].sum(axis=0, dtype=np.float32))
+        return vectors
+
+
+def unit_length(vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    length = float(vector @ vector) ** 0.5
+    return vector * np.float32(1 / length) if length else vector
+
+
+def install_encoder(source: Path, target: Path) -> str:
+    """Copy the tokenizer and token table of a hub model, or of an installed encoder, and return their id."""
+    try:
+        tokenizer = (source / _TOKENIZER).read_bytes()
+        _compile(tokenizer)
+        table = _map_table(source) if (source / _TABLE).exists() else _extract_table(source / _HUB_MODEL)
+        encoder_id = _identify(tokenizer, table)
+    except _UNREADABLE as error:
+        raise EncoderError(
+            f"cannot read an encoder from {source}: {error}; it needs {_TOKENIZER} and {_HUB_MODEL}"
+        ) from None
+    saved = io.BytesIO()
+    np.save(saved, table)
+    make_private_folder(target)
+    write_private(target / _TABLE, saved.getvalue())
+    write_private(target / _TOKENIZER, tokenizer)
+    return encoder_id
+
+
+def _extract_table(model: Path) -> NDArray[np.int8]:
+    with safe_open(model, "np") as tensors:
+        names = [name for name in list(tensors.keys()) if name.endswith("word_embeddings.weight")]
+        if not names:
+            raise ValueError("the model has no word_embeddings table")
+        table = tensors.get_tensor(names[0]).astype(np.float32, copy=False)
+    table *= np.float32(127) / max(table.max(), -table.min())
+    rounded: NDArray[np.int8] = np.rint(table, out=table).astype(np.int8)
+    return rounded
+
+
+def _map_table(folder: Path) -> NDArray[np.int8]:
+    return np.asarray(np.load(folder / _TABLE, mmap_mode="r"))
+
+
+def _identify(tokenizer: bytes, table: NDArray[np.int8]) -> str:
+    if table.ndim != 2 or table.dtype != np.int8:
+        raise ValueError("the token table is not a matrix of 8-bit integers")
+    digest = hashlib.sha256(hashlib.sha256(tokenizer).digest())
+    digest.update(table.data)
+    return f"{table.shape[1]}-{digest.hexdigest()}"
+
+
+def _compile(definition: bytes) -> CompiledTokenizer:
+    tokenizer = Tokenizer.from_str(definition.decode())
+    tokenizer.padding = tokenizer.truncation = None
+    return tokenizer.compile()

@@ -1,0 +1,51 @@
+"""What one model's weights say about a batch of feature vectors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kp_proto.advisor import Shape, Weights
+
+Matrix = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    tools: tuple[str, ...]
+    probabilities: Matrix
+    risks: Matrix | None
+    """None when no known outcome has trained the model."""
+
+    @classmethod
+    def of(cls, shape: Shape, weights: Weights, features: Matrix) -> Self:
+        rows = shape.rows(weights)
+        logits = features @ rows.T
+        return cls(shape.tools, softmax(logits[:, :-1]), sigmoid(logits[:, -1]) if rows[-1].any() else None)
+
+    def over(self, tools: Sequence[str]) -> Matrix:
+        """The probabilities of `tools`, with zero for those that the model does not know."""
+        columns = {tool: column for column, tool in enumerate(self.tools)}
+        padded = np.concatenate([self.probabilities, np.zeros_like(self.probabilities[:, :1])], axis=1)
+        return padded[:, [columns.get(tool, -1) for tool in tools]]
+
+
+def blend(local: Prediction, shared: Prediction, share: Matrix) -> Prediction:
+    """Give the local model its `share` of each answer. A model with no risks leaves them to the other."""
+    tools = tuple(dict.fromkeys(local.tools + shared.tools))
+    probabilities = share[:, None] * local.over(tools) + (1 - share[:, None]) * shared.over(tools)
+    if local.risks is None or shared.risks is None:
+        return Prediction(tools, probabilities, shared.risks if local.risks is None else local.risks)
+    return Prediction(tools, probabilities, share * local.risks + (1 - share) * shared.risks)
+
+
+def softmax(logits: Matrix) -> Matrix:
+    powers: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
+    powers /= powers.sum(axis=1, keepdims=True)
+    return powers
+
+
+def sigmoid(logits: Matrix) -> Matrix:
+    return ((1 + np.tanh(logits / 2)) / 2).astype(np.float32, copy=False)
