@@ -92,9 +92,11 @@ def _compose(source: str) -> tuple[list[Entry], int | None]:
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_NESTING:
             raise _unreadable(f"the front matter is nested more than {MAX_NESTING} levels deep")
-        if indirection is None and (isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None)):
+        indirect = isinstance(event, yaml.AliasEvent) or getattr(event, "tag", None)
+        if indirect and indirection is None and event.start_mark:
             indirection = event.start_mark.index
-    return entries_of(yaml.compose(source, yaml.BaseLoader)), indirection
+    root = yaml.compose(source, yaml.BaseLoader)
+    return entries_of(root) if root else [], indirection
 
 
 def _compose_leniently(source: str) -> tuple[list[Entry], int | None]:

@@ -284,9 +284,14 @@ def parse_unit(obj: object) -> Unit:
     if "@context" not in obj:
         raise ValidationError.of(Issue("@context", f"Field required, and should be '{CONTEXT}'"))
     try:
-        return _SHAPES[name].model_validate(obj)
+        unit = _SHAPES[name].model_validate(obj)
     except pydantic.ValidationError as error:
         raise ValidationError.from_pydantic(error) from None
+    # Dropping these like other unknown keys could leave a unit looser than its author meant.
+    for key in ("privacy_level", "visibility"):
+        if obj.get(key) not in (None, getattr(unit.metadata, key)):
+            raise ValidationError.of(Issue(key, f"Contradicts metadata.{key}, which is where it belongs"))
+    return unit
 
 
 def load_unit(text: str | bytes) -> Unit:

@@ -12,13 +12,15 @@ from kp_node.intake.json_text import decode
 from kp_node.intake.own_privacy import privacy_of
 from kp_node.intake.transcript import Call, Transcript, looks_failed
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MAX_NAME_LENGTH, MAX_STEPS
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_STEPS
 from kp_proto.units import GENERAL_DOMAIN, JsonObject, ReasoningTrace, Role, Step
 
 ASSUMED_CONFIDENCE = 0.8
 
 _CONVERSATION_KEYS = ("conversation_id", "session_id", "thread_id")
 _SPEAKERS: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}
+# Arguments lie three levels down in a trace, and an exported trace must load again.
+_MAX_ARGUMENT_DEPTH = MAX_NESTING - 3
 _OTHER_FORMAT_PARTS = ("tool_use", "tool_result")
 
 
@@ -191,7 +193,7 @@ def _arguments(given: Any) -> JsonObject:
     if given is None or given == "":
         return {}
     try:
-        value = decode(given) if isinstance(given, str) else given
+        value = decode(given, _MAX_ARGUMENT_DEPTH) if isinstance(given, str) else given
     except ValidationError:
         value = None
     return value if isinstance(value, dict) else {"x_arguments": given}

@@ -60,13 +60,13 @@ _QUICK = json.JSONDecoder(
 _MARKING = json.JSONDecoder(strict=False, object_pairs_hook=_marked_object)
 
 
-def decode(text: str) -> Any:
+def decode(text: str, max_depth: int = MAX_NESTING) -> Any:
     """Parse JSON, refusing NaN, deep nesting and contradictory keys. NUL and surrogates become U+FFFD."""
     try:
         try:
             value = _QUICK.decode(text)
         except _FlawFoundError:
-            return _checked(_MARKING.decode(text), ())
+            return _checked(_MARKING.decode(text), (), max_depth)
     except json.JSONDecodeError as error:
         raise JsonSyntaxError(error) from None
     except RecursionError:
@@ -74,15 +74,15 @@ def decode(text: str) -> Any:
     except ValueError:
         raise ValidationError.of(Issue("", "holds a number with too many digits")) from None
     if "\0" in text or _UNSTORABLE_ESCAPE.search(text):
-        return _checked(value, ())
-    if text.count("{") + text.count("[") > MAX_NESTING:
-        _verify_depth(value)
+        return _checked(value, (), max_depth)
+    if text.count("{") + text.count("[") > max_depth:
+        _verify_depth(value, max_depth)
     return value
 
 
-def _verify_depth(value: Any) -> None:
+def _verify_depth(value: Any, max_depth: int) -> None:
     level = [value] if isinstance(value, dict | list) else []
-    for _ in range(MAX_NESTING):
+    for _ in range(max_depth):
         level = [
             child
             for parent in level
@@ -94,7 +94,7 @@ def _verify_depth(value: Any) -> None:
     raise ValidationError.of(_TOO_DEEP)
 
 
-def _checked(value: Any, path: tuple[str | int, ...]) -> Any:
+def _checked(value: Any, path: tuple[str | int, ...], max_depth: int) -> Any:
     if isinstance(value, _Flaw):
         raise ValidationError.of(Issue(".".join(map(str, path)), str(value)))
     if isinstance(value, float) and not math.isfinite(value):
@@ -103,11 +103,13 @@ def _checked(value: Any, path: tuple[str | int, ...]) -> Any:
         return _storable(value)
     if not isinstance(value, dict | list):
         return value
-    if len(path) >= MAX_NESTING:
+    if len(path) >= max_depth:
         raise ValidationError.of(_TOO_DEEP)
     if isinstance(value, list):
-        return [_checked(child, (*path, index)) for index, child in enumerate(value)]
-    return {(name := _storable(key)): _checked(child, (*path, name)) for key, child in value.items()}
+        return [_checked(child, (*path, index), max_depth) for index, child in enumerate(value)]
+    return {
+        (name := _storable(key)): _checked(child, (*path, name), max_depth) for key, child in value.items()
+    }
 
 
 def _storable(text: str) -> str:

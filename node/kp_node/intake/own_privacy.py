@@ -1,14 +1,17 @@
 """The privacy settings that a log carries itself."""
 
 import re
+from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import PrivacyLevel, Setting, Visibility, strictest
 from kp_proto.units import JsonObject
 
-# Spellings such as `privacyLevel` and `kp.privacy_level` mean the same, and ignoring them would loosen.
-_KEY = re.compile(r"\s*(?:(?:kp|x)[._-])?(?:(?P<level>privacy(?:[ _-]?level)?)|visibility)\s*", re.IGNORECASE)
+_NAMES = {"privacylevel": "privacy_level", "privacy": "privacy_level", "visibility": "visibility"}
+_LONGEST_KEY = 40
+_DECORATION = re.compile(r"^(?:kp|x)[\W_]|[\W_]")
 
 
 def privacy_of(log: JsonObject) -> JsonObject:
@@ -20,11 +23,10 @@ def privacy_of(log: JsonObject) -> JsonObject:
         raise ValidationError.of(Issue("metadata", "should be an object or null"))
     for prefix, holder in (("", log), ("metadata.", metadata or {})):
         for key, value in holder.items():
-            if value is None or not (match := _KEY.fullmatch(key)):
-                continue
-            if match["level"]:
+            meaning = None if value is None else _meaning(key[:_LONGEST_KEY])
+            if meaning == "privacy_level":
                 levels.append(_setting(PrivacyLevel, value, prefix + key))
-            else:
+            elif meaning == "visibility":
                 visibilities.append(_setting(Visibility, value, prefix + key))
     if not levels and not visibilities:
         return {
@@ -36,6 +38,13 @@ def privacy_of(log: JsonObject) -> JsonObject:
         "privacy_level": strictest(PrivacyLevel.AGGREGATED, *levels),
         "visibility": strictest(Visibility.NETWORK, *visibilities),
     }
+
+
+@lru_cache(maxsize=1024)
+def _meaning(key: str) -> str | None:
+    """`privacyLevel`, `kp.privacy_level` and `privacy_levle` all count: ignoring one would loosen the log."""
+    close = get_close_matches(_DECORATION.sub("", key.lower()), _NAMES, n=1, cutoff=0.88)
+    return _NAMES[close[0]] if close else None
 
 
 def _setting(scale: type[Setting], value: Any, path: str) -> Setting:

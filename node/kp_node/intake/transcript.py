@@ -18,6 +18,9 @@ _FAILURE = re.compile(
       | [\w.]{1,80}(?:Error|Exception)[:(]
       | Traceback\ \(most\ recent\ call\ last\)
       | An\ error\ occurred
+      | [^\n]{1,200}\ is\ not\ a\ valid\ tool
+      | (?:Invalid|Missing)\ [^\n]{1,200}$
+      | \w[^\n.]{0,80}\ not\ (?:found|provided|valid)\.?\s*$
       | \{\s*"error"\s*:\s*(?:true|"[^"]|\{\s*")
       | \{\s*"status"\s*:\s*"error"
     )""",
@@ -26,7 +29,7 @@ _FAILURE = re.compile(
 
 
 def looks_failed(result: str) -> bool:
-    """Whether a result opens as frameworks report a failed call. Finding nothing is not a failure."""
+    """Whether a result reads as tools report a failed call. A search with no hits has not failed."""
     return _FAILURE.match(result) is not None
 
 
