@@ -151,14 +151,16 @@ def with_settings(text: str, changes: Mapping[str, object]) -> str:
     None returns `domain`, `epsilon` or `delta` to its default. Raises ValidationError for a wrong setting,
     and for a file that would still have problems, since the change would then have no effect.
     """
+    before = parse_skill(text).problems
     for name, value in changes.items():
         try:
             checked = read_setting(name, "null" if value is None else str(value))
         except ValueError as error:
             raise ValidationError(str(error), [Issue(f"kp.{name}", str(error))]) from None
         text = _with_setting(text, name, checked)
-    if problems := parse_skill(text).problems:
-        raise ValidationError.of(*(Issue("", problem) for problem in problems))
+    if after := parse_skill(text).problems:
+        # The lines of the file as it stands are the ones that its author can look up.
+        raise ValidationError.of(*(Issue("", problem) for problem in before or after))
     return text
 
 

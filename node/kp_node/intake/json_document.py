@@ -1,7 +1,7 @@
 """Where the records of a JSON document start and end, found without parsing them.
 
-A parser gives up at the first fault. This follows brackets instead, and where those are damaged it goes on from
-the next place that looks like the start of a record, so that the fault costs one record.
+A parser gives up at the first fault. This follows brackets instead, and where those are damaged it goes on
+from the next place that looks like the start of a record, so that the fault costs one record.
 """
 
 import re
@@ -18,8 +18,11 @@ _LINE = re.compile(rb"[^\n]+")
 _FIRST_KEY = re.compile(rb"\{\s*(%s)" % _STRING)
 # After a stray closing brace comes the rest of the record, which may hold its privacy level.
 _MORE_OF_RECORD = re.compile(rb"[\s,]*+(?:%s\s*:|\}|\][\s,]*+[\"}\]])" % _STRING)
+_SEPARATORS = b", \t\r\n"
 _CLOSERS = {ord("["): ord("]"), ord("{"): ord("}")}
 _MAX_MARGIN = 64
+# A record that is merely too deep still has its true end found.
+_MAX_DEPTH = 100 * MAX_NESTING
 
 
 class Piece(NamedTuple):
@@ -44,8 +47,11 @@ def split_document(data: bytes) -> Iterator[Piece]:
         if data[position] in _CLOSERS:
             end, damaged = splitter.end_of_record(position)
         else:
-            end = _end(_SCALAR if in_array else _LINE, data, position)
-        yield Piece(line, data[position:end].rstrip(b", \t\r\n"))
+            end, damaged = _end(_SCALAR if in_array else _LINE, data, position), False
+        piece = data[position:end].rstrip(_SEPARATORS)
+        if in_array and damaged and end == len(data):
+            piece = piece.removesuffix(b"]").rstrip(_SEPARATORS)
+        yield Piece(line, piece)
         position = end
     if in_array and not damaged:
         yield Piece(line, None)
@@ -74,7 +80,7 @@ class _Splitter:
 
     def _follow_brackets(self, position: int, limit: int) -> tuple[int, bool]:
         expected: list[int] = []
-        while len(expected) <= MAX_NESTING and (found := _TO_BRACKET.match(self._data, position, limit)):
+        while len(expected) <= _MAX_DEPTH and (found := _TO_BRACKET.match(self._data, position, limit)):
             position = found.end()
             bracket = self._data[position - 1]
             if bracket in _CLOSERS:
@@ -95,5 +101,5 @@ class _Splitter:
             self._laid_out = False
         own_key = [re.escape(key[1])] if (key := _FIRST_KEY.match(data, start)) else []
         keys = b"|".join([*own_key, b'"messages"', b'"@context"', b'"id"'])
-        opening = re.compile(rb"(?:, ?|\n)(?=\{(?:%s)\s*:)" % keys).search(data, start + 1)
+        opening = re.compile(rb"(?:, ?|\n)(?=\{\s*(?:%s)\s*:)" % keys).search(data, start + 1)
         return opening.start() if opening else len(data)

@@ -51,4 +51,4 @@ def _setting(scale: type[Setting], value: Any, path: str) -> Setting:
     try:
         return scale(str(value).strip().lower())
     except ValueError:
-        raise ValidationError.of(Issue(path, f"should be one of {', '.join(scale)}")) from None
+        raise ValidationError.of(Issue(path, f"should be one of {', '.join(list(scale))}")) from None

@@ -5,9 +5,9 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from kp_node.intake.json_document import split_document
 from kp_node.intake.json_text import JsonSyntaxError, decode
@@ -26,6 +26,17 @@ class Record:
     value: Any
     file: str
     line: int
+    nth: int = 1
+    """Which of the records that start on its line this is."""
+
+    def rejected(self, error: ValidationError) -> "Rejection":
+        first, *others = error.issues
+        more = f" (and {len(others)} more in this record)" if others else ""
+        return Rejection(self.file, self.line, first.path, first.message + more + _which(self.nth))
+
+
+def _which(nth: int) -> str:
+    return f" (record {nth} on this line)" if nth > 1 else ""
 
 
 @dataclass(frozen=True)
@@ -36,12 +47,6 @@ class Rejection:
     line: int
     field: str
     message: str
-
-    @classmethod
-    def of(cls, error: ValidationError, file: str, line: int) -> Self:
-        first, *others = error.issues
-        more = f" (and {len(others)} more in this record)" if others else ""
-        return cls(file, line, first.path, first.message + more)
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
@@ -112,29 +117,40 @@ def _json_lines(chunks: Iterator[bytes], file: str) -> Iterator[Record | Rejecti
             while chunk and not chunk.endswith(b"\n"):
                 chunk = next(chunks, b"")
             yield Rejection(file, line, "", _TOO_LARGE)
-        elif (data := _trimmed(chunk)).startswith(b"[{"):
-            yield from _document(data, file, line)
-        elif data:
-            yield _record(data.removesuffix(b","), file, line)
+        elif data := _trimmed(chunk):
+            yield from _line(data, file, line)
+
+
+def _line(data: bytes, file: str, line: int) -> list[Record | Rejection]:
+    if data.startswith(b"[{"):
+        return list(_document(data, file, line))
+    record = _record(data.removesuffix(b","), file, line)
+    if isinstance(record, Rejection) and b"}{" in data:
+        # Files joined without a line break between them.
+        joined = list(_document(data, file, line))
+        if all(isinstance(part, Record) for part in joined):
+            return joined
+    return [record]
 
 
 def _document(data: bytes, file: str, first_line: int) -> Iterator[Record | Rejection]:
-    for line, piece in split_document(data):
-        if piece is None:
-            yield Rejection(file, first_line + line, "", "the array has no closing ]; is the file cut short?")
-        elif piece := _trimmed(piece):
-            yield _record(piece, file, first_line + line)
+    for offset, pieces in groupby(split_document(data), key=lambda piece: piece.line):
+        line = first_line + offset
+        for nth, (_, piece) in enumerate(pieces, 1):
+            if piece is None:
+                yield Rejection(file, line, "", "the array has no closing ]; is the file cut short?")
+            elif piece := _trimmed(piece):
+                yield _record(piece, file, line, nth)
 
 
-def _record(data: bytes, file: str, line: int) -> Record | Rejection:
+def _record(data: bytes, file: str, line: int, nth: int = 1) -> Record | Rejection:
     if len(data) > MAX_RECORD_BYTES:
-        return Rejection(file, line, "", _TOO_LARGE)
+        return Rejection(file, line, "", _TOO_LARGE + _which(nth))
     try:
-        return Record(decode(data.decode()), file, line)
+        return Record(decode(data.decode()), file, line, nth)
     except UnicodeDecodeError as error:
         line += data.count(b"\n", 0, error.start)
-        return Rejection(file, line, "", "not valid UTF-8; save the file as UTF-8")
-    except JsonSyntaxError as error:
-        return Rejection.of(error, file, line + error.line - 1)
+        return Rejection(file, line, "", "not valid UTF-8; save the file as UTF-8" + _which(nth))
     except ValidationError as error:
-        return Rejection.of(error, file, line)
+        line += error.line - 1 if isinstance(error, JsonSyntaxError) else 0
+        return Record(None, file, line, nth).rejected(error)

@@ -13,14 +13,15 @@ NO_OBJECTIVE = "(no user message)"
 
 _STEPS = pydantic.TypeAdapter(list[Step])
 _FAILURE = re.compile(
-    r"""\s*(?:
+    r"""\s*+(?:
         (?i:error|exception)(?:\s*:|\s*$|\ (?:executing|calling|invoking|running|in|while)\b)
       | [\w.]{1,80}(?:Error|Exception)[:(]
       | Traceback\ \(most\ recent\ call\ last\)
       | An\ error\ occurred
       | [^\n]{1,200}\ is\ not\ a\ valid\ tool
       | (?:Invalid|Missing)\ [^\n]{1,200}$
-      | \w[^\n.]{0,80}\ not\ (?:found|provided|valid)\.?\s*$
+      | \w[^\n.]{0,80}\ not\ (?:found|provided|valid)(?:\.?\s*$|\.\ Please\b)
+      | \w[\w\ ]{0,40}\ must\ be\ one\ of\b
       | \{\s*"error"\s*:\s*(?:true|"[^"]|\{\s*")
       | \{\s*"status"\s*:\s*"error"
     )""",
