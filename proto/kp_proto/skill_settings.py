@@ -55,9 +55,11 @@ def _number(low: float, high: float) -> Callable[[str], float]:
 
 
 def _choice(scale: type[Setting]) -> Callable[[str], Setting]:
+    words = [str(value) for value in scale.__members__.values()]
+
     def read(text: str) -> Setting:
-        if text.lower() not in list(scale):
-            raise ValueError(f"should be one of {', '.join(scale)}{_hint(text, list(scale))}")
+        if text.lower() not in words:
+            raise ValueError(f"should be one of {', '.join(words)}{_hint(text, words)}")
         return scale(text.lower())
 
     return read

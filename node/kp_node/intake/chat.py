@@ -101,7 +101,7 @@ def _transcript_of(messages: object) -> Transcript:
 
 def _add_message(transcript: Transcript, message: JsonObject) -> None:
     role = message.get("role")
-    role = role.lower() if isinstance(role, str) else ""
+    role = role.strip().lower() if isinstance(role, str) else ""
     content = message.get("content")
     if role == "assistant":
         transcript.add_reply(_text(content) or _text(message.get("refusal")), list(_calls(message)))

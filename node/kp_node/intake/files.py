@@ -26,7 +26,7 @@ def read_units(path: Path) -> Iterator[Placed | Rejection]:
         try:
             yield Placed(unit_of(record.value), record.file, record.line)
         except ValidationError as error:
-            yield record.rejected(error)
+            yield Rejection.of(error, record.file, record.line, record.nth)
 
 
 def unit_of(value: object) -> Unit:

@@ -51,4 +51,6 @@ def _setting(scale: type[Setting], value: Any, path: str) -> Setting:
     try:
         return scale(str(value).strip().lower())
     except ValueError:
-        raise ValidationError.of(Issue(path, f"should be one of {', '.join(list(scale))}")) from None
+        raise ValidationError.of(
+            Issue(path, f"should be one of {', '.join(scale.__members__.values())}")
+        ) from None

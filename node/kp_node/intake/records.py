@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from kp_node.intake.json_document import split_document
 from kp_node.intake.json_text import JsonSyntaxError, decode
-from kp_proto.errors import ValidationError
+from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES, MIB
 
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
@@ -29,11 +29,6 @@ class Record:
     nth: int = 1
     """Which of the records that start on its line this is."""
 
-    def rejected(self, error: ValidationError) -> "Rejection":
-        first, *others = error.issues
-        more = f" (and {len(others)} more in this record)" if others else ""
-        return Rejection(self.file, self.line, first.path, first.message + more + _which(self.nth))
-
 
 def _which(nth: int) -> str:
     return f" (record {nth} on this line)" if nth > 1 else ""
@@ -47,6 +42,12 @@ class Rejection:
     line: int
     field: str
     message: str
+
+    @classmethod
+    def of(cls, error: ValidationError, file: str, line: int, nth: int = 1) -> Self:
+        first, *others = error.issues or [Issue("", str(error))]
+        more = f" (and {len(others)} more in this record)" if others else ""
+        return cls(file, line, first.path, first.message + more + _which(nth))
 
     def __str__(self) -> str:
         place = f"{self.file}:{self.line}" if self.line else self.file
@@ -153,4 +154,4 @@ def _record(data: bytes, file: str, line: int, nth: int = 1) -> Record | Rejecti
         return Rejection(file, line, "", "not valid UTF-8; save the file as UTF-8" + _which(nth))
     except ValidationError as error:
         line += error.line - 1 if isinstance(error, JsonSyntaxError) else 0
-        return Record(None, file, line, nth).rejected(error)
+        return Rejection.of(error, file, line, nth)
