@@ -5,15 +5,15 @@ import unicodedata
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from enum import StrEnum
 from typing import Any
 
 from yaml import MappingNode, Node, SequenceNode
 
 from kp_proto.front_matter import FrontMatter, entries_of, text_of
-from kp_proto.levels import PrivacyLevel, Setting, Visibility
-from kp_proto.limits import MAX_DELTA, MAX_EPSILON, MAX_NAME_LENGTH, MIN_DELTA
+from kp_proto.levels import PrivacyLevel, Visibility
+from kp_proto.limits import MAX_DELTA, MAX_EPSILON, MAX_NAME_LENGTH, MIN_DELTA, MIN_EPSILON
 
-MIN_EPSILON = 0.01  # Smallest ε of a skill
 METADATA_PREFIX = "kp."
 
 
@@ -54,10 +54,10 @@ def _number(low: float, high: float) -> Callable[[str], float]:
     return read
 
 
-def _choice(scale: type[Setting]) -> Callable[[str], Setting]:
-    words = [str(value) for value in scale.__members__.values()]
+def _choice(scale: type[StrEnum]) -> Callable[[str], StrEnum]:
+    words = [value.value for value in scale]
 
-    def read(text: str) -> Setting:
+    def read(text: str) -> StrEnum:
         if text.lower() not in words:
             raise ValueError(f"should be one of {', '.join(words)}{_hint(text, words)}")
         return scale(text.lower())

@@ -2,12 +2,15 @@
 
 import re
 from difflib import get_close_matches
+from enum import StrEnum
 from functools import lru_cache
-from typing import Any
+from typing import TypeVar
 
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.levels import PrivacyLevel, Setting, Visibility, strictest
+from kp_proto.levels import PrivacyLevel, Visibility, strictest
 from kp_proto.units import JsonObject
+
+_Scale = TypeVar("_Scale", bound=StrEnum)
 
 _NAMES = {"privacylevel": "privacy_level", "privacy": "privacy_level", "visibility": "visibility"}
 _LONGEST_KEY = 40
@@ -47,10 +50,8 @@ def _meaning(key: str) -> str | None:
     return _NAMES[close[0]] if close else None
 
 
-def _setting(scale: type[Setting], value: Any, path: str) -> Setting:
+def _setting(scale: type[_Scale], value: object, path: str) -> _Scale:
     try:
         return scale(str(value).strip().lower())
     except ValueError:
-        raise ValidationError.of(
-            Issue(path, f"should be one of {', '.join(scale.__members__.values())}")
-        ) from None
+        raise ValidationError.of(Issue(path, f"should be one of {', '.join(scale)}")) from None
