@@ -11,9 +11,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode
 
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import KIB, MAX_NESTING, MAX_SKILL_BYTES
-
-MAX_FRONT_MATTER_LENGTH = 64 * KIB  # Characters in the front matter of a SKILL.md
+from kp_proto.limits import MAX_FRONT_MATTER_LENGTH, MAX_NESTING, MAX_SKILL_BYTES
 
 Entry = tuple[Node, Node]
 

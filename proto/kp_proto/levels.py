@@ -16,7 +16,7 @@ class Visibility(StrEnum):
     NETWORK = "network"
 
 
-Setting = TypeVar("Setting", PrivacyLevel, Visibility)
+Setting = TypeVar("Setting", bound=str)
 
 _RANK = {str(value): rank for scale in (PrivacyLevel, Visibility) for rank, value in enumerate(scale)}
 

@@ -9,9 +9,12 @@ MAX_DOCUMENT_BYTES = 512 * MIB  # One JSON document; JSON Lines files have no li
 MAX_NESTING = 100  # Depth of arrays and objects in a record
 MAX_STEPS = 20_000  # Steps in one trace
 MAX_SKILL_BYTES = 1 * MIB  # One SKILL.md
+MAX_FRONT_MATTER_LENGTH = 64 * KIB  # Characters in the front matter of a SKILL.md
 MAX_NAME_LENGTH = 200  # Characters in the name of a skill, tool, member or agent
+MAX_LOCAL_UNITS = 5000  # Newest privacy units of a skill that its local model learns from
 
 # Privacy
+MIN_EPSILON = 0.01  # Smallest ε of a skill
 MAX_EPSILON = 20.0  # Largest ε of a skill
 MIN_DELTA = 1e-10  # Smallest δ of a skill
 MAX_DELTA = 1e-3  # Largest δ of a skill
@@ -20,6 +23,7 @@ MAX_DELTA = 1e-3  # Largest δ of a skill
 MIN_COHORT = 3  # Fewest nodes in a round
 MAX_COHORT = 1000  # Most nodes in a round
 MAX_ROUNDS = 200  # Rounds in a cycle
+MAX_MODELS = 1000  # Shared models in a federation
 MAX_TOOLS = 256  # Tools in a shared model
 MAX_UNIT_STEPS = 32  # Steps of one privacy unit that feed a gradient
 MAX_WEIGHT = 1e4  # Magnitude of a model weight

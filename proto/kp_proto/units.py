@@ -291,6 +291,7 @@ def parse_unit(obj: object) -> Unit:
     for key in ("privacy_level", "visibility"):
         if obj.get(key) not in (None, getattr(unit.metadata, key)):
             raise ValidationError.of(Issue(key, f"Contradicts metadata.{key}, which is where it belongs"))
+    unit.metadata.x_policy_inherited = None  # a unit's stated privacy holds, whatever else it claims
     return unit
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kp_proto.errors import KPError
+from kp_proto.errors import KPError, ValidationError
+from kp_proto.limits import MAX_SKILL_BYTES
 
 
 class AlreadyRunningError(KPError):
@@ -36,6 +37,18 @@ def write_private(path: Path, content: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def read_skill_text(path: Path) -> str:
+    with path.open("rb") as file:
+        content = file.read(MAX_SKILL_BYTES + 1)
+    if len(content) > MAX_SKILL_BYTES:
+        raise ValidationError(f"a SKILL.md has at most {MAX_SKILL_BYTES:,} bytes")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise ValidationError(f"line {line}: this is not UTF-8 text; save the file as UTF-8") from None
 
 
 @contextmanager

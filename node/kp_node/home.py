@@ -1,0 +1,79 @@
+"""A node's folder, and everything that is opened from it."""
+
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kp_node.config import Config
+from kp_node.keys import Keys, create_keys
+from kp_node.policy import skills
+from kp_node.store.schema import FORMAT
+from kp_proto.errors import NotFoundError
+from kp_runtime.database import Database
+from kp_runtime.files import make_private_folder, write_private
+from kp_runtime.settings import read_settings
+
+if TYPE_CHECKING:
+    from kp_node.learning.encoder import Encoder
+
+CONFIG, DATABASE, KEYS, ENCODER = "node.toml", "node.db", "keys", "encoder"
+
+
+class Home:
+    """One node. Threads may share it."""
+
+    def __init__(self, path: Path) -> None:
+        if not is_initialised(path):
+            raise NotFoundError(f"there is no node in {path}: run `kp-node init`, or pass --home")
+        self.path = path
+        self._config: tuple[bytes, Config] | None = None
+        self.db = Database(path / DATABASE, FORMAT)
+
+    @property
+    def config(self) -> Config:
+        """node.toml as it is now, so that tightening it needs no restart."""
+        content = (self.path / CONFIG).read_bytes()
+        if self._config is None or self._config[0] != content:
+            self._config = content, read_settings(self.path / CONFIG, Config)
+        return self._config[1]
+
+    def skills(self) -> skills.Skills:
+        """The skills as they are now, with their policy applied to everything stored."""
+        return skills.load(self.db, self.config.privacy)
+
+    @cached_property
+    def keys(self) -> Keys:
+        return Keys.read(self.path / KEYS)
+
+    @cached_property
+    def encoder_id(self) -> str:
+        return str(self.db.value("SELECT value FROM facts WHERE name = 'encoder'"))
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        from kp_node.learning.encoder import Encoder
+
+        return Encoder(self.path / ENCODER, self.encoder_id)
+
+
+def is_initialised(path: Path) -> bool:
+    return (path / KEYS).is_dir()
+
+
+def create_home(path: Path, encoder_source: Path) -> Home:
+    """Make a node. The keys appear last and at once, so an interrupted `init` can be run again."""
+    from kp_node.learning.encoder import install_encoder
+
+    make_private_folder(path)
+    make_private_folder(path / ENCODER)
+    encoder_id = install_encoder(encoder_source, path / ENCODER)
+    db = Database(path / DATABASE, FORMAT, create=True)
+    db.sql.table("facts").insert({"name": "encoder", "value": encoder_id}, replace=True)
+    db.close()
+    if not (path / CONFIG).exists():
+        write_private(path / CONFIG, (files("kp_node") / CONFIG).read_bytes())
+    draft = path / f".draft-{KEYS}"
+    create_keys(draft)
+    draft.rename(path / KEYS)
+    return Home(path)

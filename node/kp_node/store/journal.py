@@ -1,0 +1,20 @@
+"""A local record of the operator's decisions. It never leaves."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from kp_proto.clock import timestamp
+from kp_runtime.database import Database
+
+
+def record(db: Database, event: str, subject: str, detail: Mapping[str, object]) -> None:
+    db.execute(
+        "INSERT INTO journal (time, event, subject, detail) VALUES (?, ?, ?, ?)",
+        (timestamp(), event, subject, json.dumps(detail)),
+    )
+
+
+def read(db: Database) -> list[dict[str, Any]]:
+    rows = db.rows("SELECT time, event, subject, detail FROM journal ORDER BY number")
+    return [row | {"detail": json.loads(row["detail"])} for row in rows]

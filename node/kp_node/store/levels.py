@@ -1,0 +1,52 @@
+"""The effective privacy of stored units. It only tightens, unless the operator asks otherwise (promise 2)."""
+
+from kp_node.policy.rules import Policy
+from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_runtime.database import Database
+
+_TIGHTER = "strictest(privacy_level, :privacy_level), strictest(visibility, :visibility)"
+_OWN = "strictest(own_privacy_level, :privacy_level), strictest(own_visibility, :visibility)"
+
+
+def tighten_skill(db: Database, skill: str, policy: Policy) -> None:
+    _tighten(db, "skill = :which", skill, policy)
+
+
+def tighten_unit(db: Database, seq: int, policy: Policy) -> None:
+    _tighten(db, "seq = :which", seq, policy)
+
+
+def tighten_own(db: Database, seq: int, level: PrivacyLevel, visibility: Visibility) -> None:
+    """The unit itself asks for these settings, so no later change to its skill undoes them."""
+    values: dict[str, object] = {"privacy_level": level, "visibility": visibility, "which": seq}
+    _set(db, _TIGHTER, "seq = :which", values)
+    db.execute(f"UPDATE units SET (own_privacy_level, own_visibility) = ({_OWN}) WHERE seq = :which", values)
+
+
+def reset_skill(db: Database, skill: str, policy: Policy) -> int:
+    """Forget earlier, stricter policies. What a unit asked for itself still holds, and so does its ε."""
+    return _set(db, _OWN, "skill = :which", policy.settings() | {"which": skill})
+
+
+def _tighten(db: Database, where: str, which: str | int, policy: Policy) -> None:
+    values = policy.settings() | {"which": which}
+    _set(db, _TIGHTER, where, values)
+    db.execute(
+        f"""UPDATE privacy_units SET epsilon = min(epsilon, :epsilon), delta = min(delta, :delta)
+            WHERE id IN (SELECT privacy_unit FROM units WHERE {where})
+            AND (epsilon > :epsilon OR delta > :delta)""",
+        values,
+    )
+
+
+def _set(db: Database, settings: str, where: str, values: dict[str, object]) -> int:
+    db.sql.register_function(_strictest, name="strictest", deterministic=True)
+    return db.execute(
+        f"""UPDATE units SET (privacy_level, visibility) = ({settings})
+            WHERE {where} AND (privacy_level, visibility) != ({settings})""",
+        values,
+    ).rowcount
+
+
+def _strictest(first: str | None, second: str) -> str:
+    return strictest(first or second, second)
