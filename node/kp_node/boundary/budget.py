@@ -1,0 +1,80 @@
+"""Which privacy units may take part in a message, and what they are charged for it.
+
+Whether a unit may take part depends on that unit alone: its own traces' levels and its own spend.
+"""
+
+import hashlib
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from kp_node.boundary.accounting import lifetime_rho
+from kp_proto.errors import KPError
+from kp_runtime.database import Database
+
+# A conversation is as strict as its strictest trace, whichever skill that trace is filed under.
+_MAY_TRAIN = """
+    spent + :rho <= lifetime_rho(epsilon, delta)
+    AND EXISTS (SELECT 1 FROM units INDEXED BY units_by_privacy_unit
+                WHERE privacy_unit = privacy_units.id AND privacy_level = 'federated' AND skill = :skill)
+    AND NOT EXISTS (SELECT 1 FROM units
+                    WHERE privacy_unit = privacy_units.id AND 'private' IN (privacy_level, visibility))
+"""
+
+
+class StaleError(KPError):
+    """Something changed between making a message and charging for it. Nothing was charged or sent."""
+
+    code = "STALE"
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The privacy units behind a message: each one's id, and its revision when it was read."""
+
+    units: Mapping[int, int]
+    salt: bytes = field(default_factory=lambda: secrets.token_bytes(16))
+
+    @cached_property
+    def commitment(self) -> str:
+        ids = b"".join(unit.to_bytes(8, "big") for unit in sorted(self.units))
+        return hashlib.sha256(self.salt + ids).hexdigest()
+
+    def within(self, other: "Roster") -> "Roster":
+        """The units that are in both, unchanged."""
+        return Roster(dict(self.units.items() & other.units.items()))
+
+
+def eligible(db: Database, skill: str, rho: int) -> Roster:
+    """The units that may feed a gradient for the skill, and can pay for it."""
+    db.sql.register_function(lifetime_rho, deterministic=True)
+    query = f"""SELECT id, revision FROM privacy_units
+                WHERE id IN (SELECT privacy_unit FROM units WHERE skill = :skill) AND {_MAY_TRAIN}
+                ORDER BY id"""
+    return Roster(dict(db.execute(query, {"skill": skill, "rho": rho}).fetchall()))
+
+
+def charge(db: Database, roster: Roster, skill: str, rho: int) -> None:
+    """Charge every unit of the roster, inside the gate's transaction, unless one may no longer take part."""
+    db.sql.register_function(lifetime_rho, deterministic=True)
+    charged = db.execute(
+        f"""UPDATE privacy_units SET spent = spent + :rho
+            WHERE (id, revision) IN (SELECT privacy_unit, revision FROM roster_units WHERE roster = :roster)
+            AND {_MAY_TRAIN}""",
+        {"roster": _save(db, roster), "skill": skill, "rho": rho},
+    ).rowcount
+    if charged != len(roster.units):
+        raise StaleError("a unit was tightened, changed, erased or spent since it was read")
+
+
+def _save(db: Database, roster: Roster) -> int:
+    saved: int | None = db.value("SELECT id FROM rosters WHERE commitment = ?", (roster.commitment,))
+    if saved is not None:
+        return saved
+    new: int = db.value(
+        "INSERT INTO rosters (commitment, salt) VALUES (?, ?) RETURNING id", (roster.commitment, roster.salt)
+    )
+    rows = ((new, unit, revision) for unit, revision in roster.units.items())
+    db.sql.conn.executemany("INSERT INTO roster_units VALUES (?, ?, ?)", rows)
+    return new

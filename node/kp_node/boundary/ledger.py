@@ -1,0 +1,64 @@
+"""The append-only record of what left. An entry holds no trace content, and only the gate writes one."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Mapping
+from datetime import datetime
+from functools import partial
+
+from kp_proto import merkle
+from kp_proto.clock import timestamp
+from kp_runtime.database import Database
+
+
+def append(db: Database, facts: Mapping[str, object], body: bytes) -> int:
+    """List a message, inside the gate's transaction. Entries are numbered from 1."""
+    number = size(db) + 1
+    entry = {
+        "number": number,
+        "salt": secrets.token_hex(16),  # so that a hash in the tree cannot be checked against a guess
+        "time": timestamp(),
+        **facts,
+        "size": len(body),
+        "sha256": hashlib.sha256(body).hexdigest(),
+    }
+    text = json.dumps(entry, separators=(",", ":"))
+    db.execute("INSERT INTO ledger (number, entry) VALUES (?, ?)", (number, text))
+    db.execute("INSERT INTO ledger_bytes VALUES (?, ?)", (number, body))
+    for subtree in merkle.completed_by(number - 1, merkle.leaf_hash(text.encode()), partial(_subtree, db)):
+        db.execute("INSERT INTO ledger_tree VALUES (?, ?, ?)", subtree)
+    return number
+
+
+def lists(db: Database, body: bytes) -> bool:
+    return bool(
+        db.value("SELECT 1 FROM ledger WHERE sha256 = ? LIMIT 1", (hashlib.sha256(body).hexdigest(),))
+    )
+
+
+def count_poll(db: Database, kind: str) -> None:
+    db.execute(
+        "INSERT INTO polls VALUES (date('now'), ?, 1) ON CONFLICT DO UPDATE SET count = count + 1", (kind,)
+    )
+
+
+def size(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(number), 0) FROM ledger"))
+
+
+def root(db: Database) -> bytes:
+    return merkle.root(size(db), partial(_subtree, db))
+
+
+def drop_bytes_before(db: Database, moment: datetime) -> None:
+    db.execute(
+        "DELETE FROM ledger_bytes WHERE (SELECT time FROM ledger WHERE number = ledger_bytes.number) < ?",
+        (timestamp(moment),),
+    )
+
+
+def _subtree(db: Database, height: int, position: int) -> bytes:
+    return bytes(
+        db.value("SELECT hash FROM ledger_tree WHERE height = ? AND position = ?", (height, position))
+    )

@@ -1,0 +1,69 @@
+"""The closed list of what a node can send. The gate takes nothing else."""
+
+from dataclasses import dataclass
+
+from kp_node.boundary.accounting import Terms
+from kp_node.boundary.budget import Roster
+from kp_proto.wire.cycle_pb2 import MaskedUpdate, Plan, Reply, Round, SignedKey
+from kp_proto.wire.cycle_pb2 import Refusal as Reason
+from kp_proto.wire.membership_pb2 import EnrolRequest
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    """The node's public keys."""
+
+    payload: EnrolRequest
+
+
+@dataclass(frozen=True)
+class CycleKey:
+    """A fresh public key, which says that the node will take part in a cycle."""
+
+    plan: Plan
+    key: SignedKey
+
+    @property
+    def payload(self) -> Reply:
+        return Reply(key=self.key)
+
+
+@dataclass(frozen=True)
+class Gradient:
+    """A clipped, noised and masked sum over the roster's units. The only message that depends on traces."""
+
+    plan: Plan
+    round: Round
+    terms: Terms
+    roster: Roster
+    update: MaskedUpdate
+
+    @property
+    def payload(self) -> Reply:
+        return Reply(update=self.update)
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """A fixed code."""
+
+    reason: Reason
+
+    @property
+    def payload(self) -> Reply:
+        return Reply(refusal=self.reason)
+
+
+CycleReply = CycleKey | Gradient | Refusal
+Listed = Enrolment | CycleReply
+"""The messages that get a ledger entry."""
+
+POLLS = {
+    "flwr.proto.ActivateNodeRequest": ("connect", {"public_key", "heartbeat_interval"}),
+    "flwr.proto.DeactivateNodeRequest": ("disconnect", {"node_id"}),
+    "flwr.proto.SendNodeHeartbeatRequest": ("heartbeat", {"node", "heartbeat_interval"}),
+    "flwr.proto.PullMessagesRequest": ("poll", {"node"}),
+    "kp.v1.SyncRequest": ("sync", {"revision"}),
+    "kp.v1.FetchModelRequest": ("fetch", {"name"}),
+}
+"""The messages that are only counted: for each protobuf type, its kind and the fields that it may set."""

@@ -1,0 +1,62 @@
+"""The node's connection to the coordinator's gRPC services: mutual TLS, and every call through the gate."""
+
+from types import TracebackType
+from typing import Self, TypeVar
+
+import grpc
+from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
+from google.protobuf.message import Message
+
+from kp_node.boundary.gate import Gate
+from kp_node.home import Home
+from kp_node.keys import private_pem
+from kp_node.store.membership import Membership
+from kp_proto import limits
+from kp_proto.errors import AuthenticationError, KPError, NotFoundError, ProtocolError, UnreachableError
+
+Response = TypeVar("Response", bound=Message)
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
+    ("grpc.service_config_disable_resolution", 1),  # no settings from DNS
+    ("grpc.use_local_subchannel_pool", 1),  # a new channel dials at once, without an old one's back-off
+)
+_ERRORS: dict[grpc.StatusCode, type[KPError]] = {
+    grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
+    grpc.StatusCode.PERMISSION_DENIED: AuthenticationError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.UNAVAILABLE: UnreachableError,
+    grpc.StatusCode.DEADLINE_EXCEEDED: UnreachableError,
+    grpc.StatusCode.CANCELLED: UnreachableError,
+}
+
+
+class Coordinator:
+    def __init__(
+        self, home: Home, membership: Membership, key: EllipticCurvePrivateKey | None = None
+    ) -> None:
+        self.gate = Gate(home, membership.rpc_address)
+        self._address = membership.rpc_address
+        credentials = grpc.ssl_channel_credentials(
+            membership.authority, private_pem(key or home.keys.tls), membership.certificate
+        )
+        self._channel = grpc.secure_channel(f"dns:///{self._address}", credentials, _OPTIONS)
+
+    def call(self, method: str, request: Message, response: type[Response], timeout: float = 30) -> Response:
+        """Call "Service/Method" with a poll, or with a request that the gate has admitted."""
+        body = request.SerializeToString(deterministic=True)
+        self.gate.release(request, body)
+        send: grpc.UnaryUnaryMultiCallable[bytes, bytes] = self._channel.unary_unary(f"/kp.v1.{method}")
+        try:
+            answer = send(body, timeout=timeout)
+        except grpc.RpcError as error:
+            kind = _ERRORS.get(error.code(), ProtocolError)
+            verb = "cannot reach" if kind is UnreachableError else "refused by"
+            raise kind(f"{verb} {self._address}: {(error.details() or '')[:300]}") from None
+        return response.FromString(answer)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        self._channel.close()

@@ -1,0 +1,30 @@
+"""The two commands, run as a user runs them."""
+
+import json
+import subprocess
+import sys
+import time
+
+
+def run(program, home, *arguments, status=0, **options):
+    command = [sys.executable, "-m", program, "--home", str(home), *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
+    assert done.returncode == status, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def node(home, *arguments, **options):
+    return run("kp_node", home, *arguments, **options)
+
+
+def node_json(home, *arguments, **options):
+    return json.loads(node(home, *arguments, "--json", **options).stdout)
+
+
+def wait_until(ready, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := ready()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.02)
+    return value
