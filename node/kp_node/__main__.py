@@ -1,0 +1,3 @@
+from kp_node.cli import main
+
+main()

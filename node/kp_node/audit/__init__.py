@@ -1,0 +1,1 @@
+"""Reading the ledger. Nothing here writes to it or sends anything."""

@@ -1,0 +1,31 @@
+"""The `kp-node` command. Each command imports what it needs when it runs, so that all start quickly."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kp_node.cli import advise, audit, demo, federation, node, skills, units
+from kp_runtime import terminal
+
+app = terminal.new_app("Keep your agents' traces at home, and still learn from every member.")
+
+
+@app.callback()
+def choose_home(
+    context: typer.Context,
+    home: Annotated[
+        Path, typer.Option(envvar="KP_NODE_HOME", metavar="DIR", help="The node's folder.")
+    ] = Path("~/.kp-node"),
+) -> None:
+    context.obj = home.expanduser()
+
+
+for commands in (demo, node, federation, units, advise):
+    app.add_typer(commands.app)
+app.add_typer(skills.app, name="skills")
+app.add_typer(audit.app, name="audit")
+
+
+def main() -> None:
+    terminal.run(app)

@@ -1,0 +1,37 @@
+"""Asking for advice."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kp_node.cli.context import open_home
+
+app = typer.Typer()
+
+
+class Source(StrEnum):
+    SHARED = "shared"
+    LOCAL = "local"
+    BOTH = "both"
+
+
+@app.command()
+def advise(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help='Conversations so far, one {"messages": […]} a line.')],
+    skill: Annotated[str, typer.Option(metavar="NAME", help="The skill to ask.")],
+    model: Annotated[
+        Source, typer.Option(case_sensitive=False, help="Whose experience to use.")
+    ] = Source.BOTH,
+    _as_json: Annotated[bool, typer.Option("--json", help="The output is JSON Lines either way.")] = False,
+) -> None:
+    """For each conversation, print the tools to call next, best first, and the risk of failure."""
+    from kp_node.learning.advisors import advisor_for
+    from kp_node.questions import answer_file
+
+    advisor = advisor_for(open_home(context), skill, model.value)
+    for advice in answer_file(advisor, file, model.value):
+        print(json.dumps(advice.to_dict()))

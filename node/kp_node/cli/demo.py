@@ -1,0 +1,69 @@
+"""The demonstration."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    split: Annotated[
+        Path | None,
+        typer.Option(
+            "--from",
+            metavar="SPLIT",
+            help="A folder with skill/SKILL.md and orgs/*.jsonl, in place of generated traces.",
+        ),
+    ] = None,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Each conversation's ε; by default the skill's.")
+    ] = None,
+    keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Leave every home in this folder.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Run a whole federation on this machine: a coordinator and a node for each organisation."""
+    from kp_node.demo.federation import run_demo
+
+    result = run_demo(split, epsilon, keep, progress=warn)
+    if as_json:
+        print_json(result)
+        return
+    say()
+    say(f"Next-tool accuracy on {result['questions']} held-out questions about {result['skill']}")
+    say(f"({result['traces']} traces; the questions cover every organisation's kinds of task)")
+    say()
+    print_table(
+        ("Organisation", "Traces", "Alone", "Together", "ε spent", "What left"),
+        (
+            (
+                org["name"],
+                org["traces"],
+                _percent(org["alone"]),
+                _percent(org["together"]),
+                f"{org['epsilon_spent']:.2f}",
+                _what_left(org["left"]),
+            )
+            for org in result["organisations"]
+        ),
+    )
+    say()
+    print_table(("Skill", "Level", "What can leave"), (list(skill.values()) for skill in result["skills"]))
+    if keep:
+        say()
+        say(f"See for yourself: kp-node --home {keep / result['organisations'][0]['name']} audit log")
+
+
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.1f}%"
+
+
+def _what_left(left: dict[str, Any]) -> str:
+    names = {"enrolment": "enrolment", "cycle_key": "public key", "gradient": "masked gradient"}
+    counts = left["messages"].items()
+    listed = ", ".join(f"{count} {names.get(kind, kind)}{'s' * (count > 1)}" for kind, count in counts)
+    return f"{listed} ({left['bytes'] / 1e6:.1f} MB)"

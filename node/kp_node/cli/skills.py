@@ -1,0 +1,125 @@
+"""Privacy per skill."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kp_node.cli.context import open_home
+from kp_proto.errors import ValidationError
+from kp_proto.levels import PrivacyLevel, Visibility
+from kp_runtime.terminal import JsonOption, new_app, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from kp_node.home import Home
+
+app = new_app("Install skills and set what each may share.")
+
+SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
+
+
+@app.command()
+def add(
+    context: typer.Context,
+    paths: Annotated[list[Path], typer.Argument(help="SKILL.md files, or folders that hold them.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Install skills, or replace them with a newer SKILL.md."""
+    from kp_node.policy.skill_files import install_files
+
+    home = open_home(context)
+    names, errors = install_files(home.db, home.config.privacy, paths)
+    _show(home, as_json, names)
+    for error in errors:
+        warn(f"error: {error}")
+    raise typer.Exit(bool(errors))
+
+
+@app.command(name="list")
+def list_(context: typer.Context, as_json: JsonOption = False) -> None:
+    """Show each skill's effective level, and the setting that decided it."""
+    home = open_home(context)
+    _show(home, as_json, None)
+    if not as_json:
+        installed = home.skills().installed
+        for name in installed:
+            for problem in installed[name].skill.problems:
+                warn(f"{name} is private until its SKILL.md is mended: {problem}")
+        if not installed:
+            say("No skills yet, so every trace is private. Install one with `kp-node skills add SKILL.md`.")
+
+
+@app.command()
+def show(context: typer.Context, name: SkillName) -> None:
+    """Print the node's copy of a SKILL.md."""
+    sys.stdout.write(open_home(context).skills().require(name).text)
+
+
+@app.command(name="set")
+def set_(
+    context: typer.Context,
+    name: SkillName,
+    privacy_level: Annotated[
+        PrivacyLevel | None,
+        typer.Option("--privacy-level", "--level", case_sensitive=False, help="What may leave."),
+    ] = None,
+    visibility: Annotated[
+        Visibility | None, typer.Option(case_sensitive=False, help="Who may read its units.")
+    ] = None,
+    epsilon: Annotated[float | None, typer.Option(help="Each conversation's ε, for life.")] = None,
+    delta: Annotated[float | None, typer.Option(help="Each conversation's δ, for life.")] = None,
+    apply_to_stored: Annotated[
+        bool, typer.Option("--apply-to-stored", help="Also loosen the units that are already stored.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Change a skill's privacy. Tightening applies at once; loosening, only to what arrives later."""
+    from kp_node.policy import skills
+    from kp_node.policy.rules import Ceiling
+
+    wanted = Ceiling.parse(
+        {"privacy_level": privacy_level, "visibility": visibility, "epsilon": epsilon, "delta": delta}
+    )
+    if wanted == Ceiling() and not apply_to_stored:
+        raise ValidationError("nothing to set: see `kp-node skills set --help`")
+    home = open_home(context)
+    with home.db.transaction():
+        skills.change(home.db, home.config.privacy, name, wanted)
+        if apply_to_stored:
+            skills.apply_to_stored(home.db, home.config.privacy, name)
+    _show(home, as_json, [name])
+
+
+@app.command()
+def remove(context: typer.Context, name: SkillName) -> None:
+    """Uninstall a skill. Its units stay, as private."""
+    from kp_node.policy import skills
+
+    home = open_home(context)
+    skills.remove(home.db, home.config.privacy, name)
+    say(f"Removed {name}. Its units are private.")
+
+
+def _show(home: "Home", as_json: bool, names: list[str] | None) -> None:
+    from kp_node.status import skill_statuses
+
+    found = [skill for skill in skill_statuses(home) if names is None or skill["name"] in names]
+    if as_json:
+        print_json(found)
+    elif found:
+        print_table(
+            ("Skill", "Level", "Decided by", "Visibility", "ε", "What can leave", "Stored units"),
+            (
+                (
+                    skill["name"],
+                    skill["privacy_level"],
+                    skill["decided_by"]["privacy_level"],
+                    skill["visibility"],
+                    f"{skill['epsilon']:g}",
+                    skill["can_leave"],
+                    ", ".join(f"{count} {level}" for level, count in skill["units"].items()) or "none",
+                )
+                for skill in found
+            ),
+        )

@@ -1,0 +1,176 @@
+"""The demo's story: set up, enrol, train and compare, with the steps that an operator would take."""
+
+import json
+import os
+import signal
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import permutations
+from pathlib import Path
+from typing import Any
+
+from kp_node.audit import entries
+from kp_node.boundary.encoder_download import locate_encoder
+from kp_node.boundary.enrolment import join
+from kp_node.demo.generated import generate
+from kp_node.demo.processes import DemoError, Processes, free_ports
+from kp_node.demo.scenario import Scenario, read_split
+from kp_node.home import Home, create_home
+from kp_node.ingest import ingest
+from kp_node.learning.advice import ModelChoice
+from kp_node.learning.advisors import advisor_for
+from kp_node.policy import skills
+from kp_node.policy.rules import Ceiling
+from kp_node.policy.skill_files import install_files
+from kp_node.questions import read_questions
+from kp_node.store import models, peers, units
+from kp_proto.errors import NotFoundError, ValidationError
+from kp_proto.units import Step
+
+_PATIENCE_SECONDS = 180
+
+Progress = Callable[[str], None]
+
+
+def run_demo(
+    split: Path | None, epsilon: float | None, keep: Path | None, progress: Progress
+) -> dict[str, Any]:
+    wanted = Ceiling.parse({"epsilon": epsilon})
+    if keep and keep.exists() and any(keep.iterdir()):
+        raise ValidationError(f"{keep} is not empty: give --keep a new folder")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    with tempfile.TemporaryDirectory(prefix="kp-demo-") as scratch:
+        scenario = read_split(split) if split else generate(Path(scratch))
+        with Processes() as processes:
+            demo = _Demo(scenario, keep or Path(scratch), processes, progress)
+            demo.set_up(wanted)
+            demo.enrol()
+            cycle = demo.train()
+        return demo.compare() | cycle
+
+
+@dataclass
+class _Demo:
+    scenario: Scenario
+    folder: Path
+    processes: Processes
+    progress: Progress
+
+    def set_up(self, wanted: Ceiling) -> None:
+        names = self.scenario.organisations
+        self.progress(f"Loading {self.scenario.traces} traces into {len(names)} nodes")
+        encoder = locate_encoder()
+        # Nothing is fetched from here on, and no proxy should see loopback traffic.
+        os.environ.update(no_proxy="127.0.0.1", no_grpc_proxy="127.0.0.1")
+        self.homes = {name: create_home(self.folder / name, encoder) for name in names}
+        self.skills: dict[str, Path] = {}
+        for name, home in self.homes.items():
+            for workload in self.scenario.workloads:
+                installed, errors = install_files(home.db, home.config.privacy, [workload.skill])
+                if errors:
+                    raise ValidationError(errors[0])
+                [skill] = installed
+                skills.change(home.db, home.config.privacy, skill, wanted)
+                ingest(home, [workload.logs[name]], skill, lambda rejection: self.progress(str(rejection)))
+                self.skills[skill] = workload.skill
+
+    def enrol(self) -> None:
+        self.progress("Starting the coordinator")
+        with free_ports(2) as (rpc, fleet):
+            self._coordinator(
+                "init", "--host", "127.0.0.1", "--rpc-port", str(rpc), "--fleet-port", str(fleet)
+            )
+        self.processes.start_daemon("kp_coordinator", self.folder / "coordinator")
+        self._wait_for("the coordinator to start", lambda: self._coordinator("status")["running"])
+        self.progress("Enrolling the nodes, which pin each other's fingerprints")
+        for name, home in self.homes.items():
+            join(home, self._coordinator("invite", name)["token"])
+            self.processes.start_daemon("kp_node", home.path)
+        for (_, home), (name, peer) in permutations(self.homes.items(), 2):
+            peers.pin(home.db, name, peer.keys.fingerprint, home.keys.fingerprint)
+        self._wait_for("the nodes", lambda: len(self._coordinator("status")["online"]) == len(self.homes))
+
+    def train(self) -> dict[str, Any]:
+        skill, path = next(iter(self.skills.items()))
+        policy = self._first.skills().policy(skill)
+        if not policy.sends_gradients:
+            self.progress(f"{skill} is not federated, so no model is trained")
+            return {"rounds": 0, "seconds_per_round": None}
+        self.progress(f"Training {skill} together at ε = {policy.epsilon:g}, δ = {policy.delta:g}")
+        self._coordinator("models", "add", str(path))
+        [cycle] = self.processes.coordinator(
+            self.folder / "coordinator", "train", skill, progress=lambda line: self.progress(f"  {line}")
+        )
+        self._wait_for(
+            "the model to reach every node",
+            lambda: all(skill in models.shared_versions(home.db) for home in self.homes.values()),
+        )
+        return {key: cycle[key] for key in ("rounds", "seconds_per_round")}
+
+    def compare(self) -> dict[str, Any]:
+        self.progress("Asking every node for advice, alone and together")
+        skill = next(iter(self.skills))
+        with self.scenario.answers.open(encoding="utf-8") as lines:
+            pairs = zip(read_questions(self.scenario.questions), map(json.loads, lines), strict=True)
+            # Good advice is what worked, so the steps of failed runs are not asked about.
+            exam = [(history, answer["tools"]) for history, answer in pairs if answer["success"] is not False]
+        policies = {name: self._first.skills().policy(name) for name in self.skills}
+        return {
+            "traces": self.scenario.traces,
+            "skill": skill,
+            "questions": len(exam),
+            "skills": [
+                {"name": name, "privacy_level": policy.privacy_level, "can_leave": policy.describe()}
+                for name, policy in policies.items()
+            ],
+            "organisations": [
+                {
+                    "name": name,
+                    "traces": sum(row["units"] for row in units.count_by_level(home.db)),
+                    "alone": _accuracy(home, skill, "local", exam),
+                    "together": _accuracy(home, skill, "shared", exam),
+                    "epsilon_spent": max(entries.epsilon_spent(home.db).values(), default=0.0),
+                    "left": _what_left(home),
+                }
+                for name, home in self.homes.items()
+            ],
+        }
+
+    @property
+    def _first(self) -> Home:
+        return next(iter(self.homes.values()))
+
+    def _coordinator(self, *arguments: str) -> Any:
+        return self.processes.coordinator(self.folder / "coordinator", *arguments)
+
+    def _wait_for(self, what: str, ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not ready():
+            self.processes.verify_alive()
+            if time.monotonic() > deadline:
+                raise DemoError(f"gave up waiting for {what}: run with --keep DIR and read each daemon.log")
+            time.sleep(0.1)
+
+
+def _accuracy(
+    home: Home, skill: str, source: ModelChoice, exam: list[tuple[list[Step], list[str]]]
+) -> float | None:
+    try:
+        advisor = advisor_for(home, skill, source)
+    except NotFoundError:
+        return None
+    advice = advisor.advise([history for history, _ in exam], source)
+    hits = [given.tools[0].name in right for given, (_, right) in zip(advice, exam, strict=True)]
+    return round(100 * sum(hits) / len(hits), 1) if hits else None
+
+
+def _what_left(home: Home) -> dict[str, Any]:
+    listed = list(entries.read_all(home.db))
+    return {
+        "messages": dict(Counter(entry["kind"] for entry in listed)),
+        "bytes": sum(entry["size"] for entry in listed),
+    }

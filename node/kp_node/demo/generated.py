@@ -1,0 +1,137 @@
+"""Made-up conversations for the demo. Each organisation sees its own kinds of task, and none of the rest."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from kp_node.demo.scenario import Scenario, Workload
+
+_ORGANISATIONS = 3
+_QUESTION_RUNS = 200
+_TOOL_FAILURE_RATE = 0.05
+_GIVE_UP_RATE = 0.04
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Task:
+    requests: str
+    """Ways to ask for it, separated by |."""
+    tools: str
+
+
+_SUPPORT = (
+    _Task(
+        "I want my money back for the {item}|the {item} arrived broken, please refund it|can I get a refund",
+        "find_customer get_order issue_refund",
+    ),
+    _Task(
+        "I forgot my password|I cannot log in any more|the site says my password is wrong",
+        "verify_identity reset_password",
+    ),
+    _Task(
+        "I would like to upgrade my plan|move me to the yearly plan|is there a bigger plan I can switch to",
+        "get_subscription change_plan",
+    ),
+    _Task(
+        "where is my {item}|my parcel has not arrived|the delivery of my {item} is a week late",
+        "track_parcel get_order reship_order",
+    ),
+    _Task(
+        "someone else is using my account|I think I was hacked|there are purchases that I never made",
+        "verify_identity freeze_account escalate",
+    ),
+    _Task(
+        "please cancel my subscription|I want to end my membership|stop renewing my subscription",
+        "get_subscription cancel_subscription",
+    ),
+    _Task(
+        "I have moved house|please change my address|send the {item} to my new address",
+        "find_customer update_address",
+    ),
+    _Task(
+        "I was charged twice|my bill shows the same payment two times|the invoice is higher than agreed",
+        "get_invoice issue_refund",
+    ),
+    _Task(
+        "I need a receipt for the {item}|send me last month's invoice|our accountant needs a tax invoice",
+        "find_customer get_invoice",
+    ),
+)
+_FULFILMENT = (
+    _Task("ship the {item} today|a new order for one {item}", "check_stock reserve_items book_courier"),
+    _Task("the {item} is sold out|we are low on stock", "check_stock order_from_supplier notify_customer"),
+    _Task("a {item} came back|handle this return", "inspect_return restock notify_customer"),
+)
+_PAYROLL = (
+    _Task(
+        "my salary is short this month|my overtime is missing", "find_employee get_payslip correct_payment"
+    ),
+    _Task("I have a new bank account|pay me to another account", "find_employee update_bank_details"),
+    _Task("I need my last payslip|how much tax did I pay", "find_employee get_payslip"),
+)
+_SKILLS = {
+    "customer-support": (_SUPPORT, 900),
+    "order-fulfilment": (_FULFILMENT, 200),
+    "payroll": (_PAYROLL, 100),
+}
+_ITEMS = ("kettle", "jacket", "lamp", "monitor", "bicycle", "camera", "sofa", "printer")
+_OPENINGS = ("", "Hello, ", "Hi there, ", "Good morning. ", "Quick question: ", "Sorry to bother you, but ")
+_CLOSINGS = ("", ", thanks", ". It is urgent", ". This is the second time that I ask", " as soon as you can")
+
+
+def generate(folder: Path) -> Scenario:
+    rng = random.Random(0)
+    workloads = []
+    for skill, (tasks, runs) in _SKILLS.items():
+        logs = {}
+        for index in range(_ORGANISATIONS):
+            name, own = f"org-{index:02}", tasks[index::_ORGANISATIONS]
+            rows = (_run(rng, own) | {"id": f"generated/{skill}/{name}/{run}"} for run in range(runs))
+            logs[name] = _write(folder / f"{skill}-{name}.jsonl", rows)
+        workloads.append(Workload(Path(__file__).parent / "skills" / skill / "SKILL.md", logs))
+
+    questions, answers = [], []
+    for run in (_run(rng, _SUPPORT) for _ in range(_QUESTION_RUNS)):
+        for index, message in enumerate(run["messages"]):
+            if calls := message.get("tool_calls"):
+                questions.append({"messages": run["messages"][:index]})
+                answers.append({"tools": [calls[0]["function"]["name"]], "success": run["success"]})
+    asked = _write(folder / "questions.jsonl", questions), _write(folder / "answers.jsonl", answers)
+    return Scenario("generated", workloads, *asked)
+
+
+def _run(rng: random.Random, tasks: Sequence[_Task]) -> dict[str, Any]:
+    task = rng.choice(tasks)
+    request = rng.choice(task.requests.split("|")).format(item=rng.choice(_ITEMS))
+    messages: list[Message] = [
+        {"role": "user", "content": rng.choice(_OPENINGS) + request + rng.choice(_CLOSINGS)}
+    ]
+    for tool in task.tools.split():
+        while rng.random() < _TOOL_FAILURE_RATE:
+            _call(rng, messages, tool, "Error: the service timed out")
+        _call(rng, messages, tool, json.dumps({"status": "done", "reference": rng.randrange(10**6)}))
+        if rng.random() < _GIVE_UP_RATE:
+            return {
+                "success": False,
+                "messages": [*messages, {"role": "assistant", "content": "I cannot help."}],
+            }
+    return {"success": True, "messages": [*messages, {"role": "assistant", "content": "That is done."}]}
+
+
+def _call(rng: random.Random, messages: list[Message], tool: str, result: str) -> None:
+    id_ = f"call_{len(messages)}"
+    function = {"name": tool, "arguments": json.dumps({"account": rng.randrange(10**6)})}
+    messages.append(
+        {"role": "assistant", "tool_calls": [{"id": id_, "type": "function", "function": function}]}
+    )
+    messages.append({"role": "tool", "tool_call_id": id_, "content": result})
+
+
+def _write(path: Path, rows: Iterable[dict[str, Any]]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path

@@ -1,0 +1,64 @@
+"""What an operator wants to know about a node and its skills."""
+
+import math
+from collections import Counter, defaultdict
+from typing import Any
+
+from kp_node.audit import entries
+from kp_node.boundary import ledger
+from kp_node.boundary.accounting import noise_sources
+from kp_node.home import Home
+from kp_node.store import membership, models, peers, units
+from kp_proto.levels import PrivacyLevel
+from kp_runtime.files import daemon_is_running
+
+
+def node_status(home: Home) -> dict[str, Any]:
+    db, skills = home.db, home.skills()
+    joined = membership.read(db)
+    counts = units.count_by_level(db)
+    by_level = Counter(dict.fromkeys(PrivacyLevel, 0))
+    for row in counts:
+        by_level[row["privacy_level"]] += row["units"]
+    return {
+        "home": str(home.path),
+        "running": daemon_is_running(home.path),
+        "fingerprint": home.keys.fingerprint,
+        "encoder": home.encoder_id,
+        "name": joined and joined.name,
+        "coordinator": joined and joined.rpc_address,
+        "skills": len(skills.installed),
+        "units": dict(by_level),
+        "units_without_skill": sum(row["units"] for row in counts if row["skill"] not in skills.installed),
+        "shared_models": models.shared_versions(db),
+        "epsilon_spent": entries.epsilon_spent(db),
+        "ledger": {"entries": ledger.size(db), "root": ledger.root(db).hex()},
+        "peers": _pinning(home),
+    }
+
+
+def skill_statuses(home: Home) -> list[dict[str, Any]]:
+    installed = home.skills().installed
+    stored: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in units.count_by_level(home.db):
+        stored[row["skill"]][row["privacy_level"]] = row["units"]
+    return [
+        {
+            "name": name,
+            **entry.policy.settings(),
+            "decided_by": entry.policy.decided_by,
+            "can_leave": entry.policy.describe(),
+            "units": stored[name],
+            "problems": list(entry.skill.problems),
+        }
+        for name, entry in installed.items()
+    ]
+
+
+def _pinning(home: Home) -> dict[str, Any]:
+    """A node's signal grows with the square root of the noise sources that it can count on."""
+    states = Counter(peer["state"] for peer in peers.describe(home.db))
+    listed, trusted = states.total() - states["pinned, not listed"], states["trusted"]
+    colluders = home.config.federation.tolerated_colluders
+    gain = math.sqrt(noise_sources(listed, colluders) / noise_sources(trusted, colluders))
+    return {"listed": listed, "trusted": trusted, "signal_gain_if_all_pinned": round(gain, 2)}
