@@ -1,0 +1,32 @@
+"""The `kp-coordinator` command. Commands import what they need, so that `--help` and `status` are quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kp_coordinator.cli import members, service, training
+from kp_runtime import terminal
+
+app = terminal.new_app("Coordinate a KnowledgePulse federation: its members, models and training cycles.")
+
+
+@app.callback()
+def choose_home(
+    context: typer.Context,
+    home: Annotated[
+        Path,
+        typer.Option(envvar="KP_COORDINATOR_HOME", metavar="DIR", help="Where settings, keys and data are."),
+    ] = Path("~/.kp-coordinator"),
+) -> None:
+    context.obj = home.expanduser()
+
+
+for command in (service.init, service.run, service.status, members.invite, members.members, members.revoke):
+    app.command()(command)
+app.command()(training.train)
+app.add_typer(training.models_app, name="models")
+
+
+def main() -> None:
+    terminal.run(app)

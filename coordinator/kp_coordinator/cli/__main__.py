@@ -1,0 +1,3 @@
+from kp_coordinator.cli import main
+
+main()

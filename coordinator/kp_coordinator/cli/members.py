@@ -1,0 +1,63 @@
+"""Letting organisations in, listing them, and putting them out."""
+
+from typing import Annotated
+
+import typer
+
+from kp_coordinator.cli.context import open_home
+from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
+
+Name = Annotated[str, typer.Argument(help="The organisation, as every member will see it.")]
+
+
+def invite(
+    context: typer.Context,
+    name: Name,
+    hours: Annotated[float, typer.Option(help="How long the invitation lasts.")] = 72,
+    as_json: JsonOption = False,
+) -> None:
+    """Print a token that lets one node join, once."""
+    from kp_coordinator import enrolment
+
+    token, expires_at = enrolment.invite(open_home(context), name, hours)
+    if as_json:
+        print_json({"name": name, "token": token, "expires_at": expires_at})
+    else:
+        say(token)
+        warn(f"Send this privately to {name}, for `kp-node join TOKEN`. It works once, until {expires_at}.")
+
+
+def members(context: typer.Context, as_json: JsonOption = False) -> None:
+    """List the members and invitations."""
+    from kp_coordinator.members import standings
+    from kp_proto.identity import fingerprint
+
+    home = open_home(context)
+    online = set(home.online() or ())
+    rows = [
+        {
+            "name": standing.name,
+            "fingerprint": fingerprint(standing.identity) if standing.identity else None,
+            "state": standing.state,
+            "online": standing.state == "active" and standing.name in online,
+        }
+        for standing in standings(home.database)
+    ]
+    if as_json:
+        print_json(rows)
+    elif rows:
+        cells = ((row | {"online": "yes" if row["online"] else "no"}).values() for row in rows)
+        print_table(("Name", "Fingerprint", "State", "Online"), map(list, cells))
+    else:
+        say("No members yet: run `kp-coordinator invite NAME`.")
+
+
+def revoke(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
+    """End a membership or an invitation, at once and on open connections too."""
+    from kp_coordinator.members import revoke
+
+    revoke(open_home(context).database, name)
+    if as_json:
+        print_json({"name": name, "state": "revoked"})
+    else:
+        say(f"Revoked {name}.")

@@ -1,0 +1,168 @@
+"""The coordinator's side of one cycle, with no I/O: what to send, and what to make of the replies.
+
+Flower authenticates only a timestamp, so every key and update is checked against its member's identity.
+A reply that is missing, refused or invalid costs its sender its place, and the others one round.
+"""
+
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from google.protobuf.message import DecodeError
+
+from kp_coordinator.members import Member
+from kp_coordinator.optimiser import Optimiser
+from kp_proto.advisor import Shape
+from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
+from kp_proto.errors import KPError, ProtocolError
+from kp_proto.identity import PROTOCOL
+from kp_proto.limits import MIN_COHORT
+from kp_proto.masking import unmask
+from kp_proto.wire import cycle_pb2
+from kp_proto.wire.cycle_pb2 import Plan, Reply, Round, SignedKey
+
+NOT_CONNECTED = "it is not connected"
+
+_REFUSALS = {
+    cycle_pb2.REFUSAL_POLICY: "its privacy policy does not allow this model",
+    cycle_pb2.REFUSAL_VERSION: "it speaks another protocol version",
+    cycle_pb2.REFUSAL_ENCODER: "it has another text encoder",
+    cycle_pb2.REFUSAL_INVALID: "it found that the plan or round breaks a rule",
+    cycle_pb2.REFUSAL_NO_KEY: "it no longer holds its key for this cycle",
+    cycle_pb2.REFUSAL_INTERNAL: "it failed, and its own log says why",
+}
+
+
+class CycleError(KPError):
+    """The cycle cannot go on."""
+
+    code = "CYCLE_ERROR"
+
+
+class _RefusalError(ProtocolError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Seat:
+    member: Member
+    key: SignedKey
+
+
+class Cycle:
+    """Replies are the bytes of a Reply, by member's name; a member that did not answer has no entry."""
+
+    def __init__(self, model: str, shape: Shape, optimiser: Optimiser, rounds: int) -> None:
+        self.plan = Plan(
+            protocol=PROTOCOL,
+            cycle_id=secrets.token_bytes(CYCLE_ID_BYTES),
+            model=model,
+            tools=shape.tools,
+            encoder=shape.encoder,
+            rounds=rounds,
+        )
+        self.members: list[str] = []
+        self.rounds = self.void_rounds = 0
+        self.refused: dict[str, str] = {}
+        self.left_out: dict[str, str] = {}
+        """Why each member is not in the cohort, refusals included."""
+        self._shape, self._optimiser = shape, optimiser
+        self._plan_hash = hash_plan(self.plan)
+        self._round_hash = b""
+        self._seats: list[_Seat] = []
+
+    @property
+    def cohort(self) -> list[Member]:
+        return [seat.member for seat in self._seats]
+
+    @property
+    def dropped(self) -> list[str]:
+        return [name for name in self.members if name in self.left_out]
+
+    def choose(self, members: Collection[Member], online: Collection[Member]) -> list[Member]:
+        """Those who can be asked now. Leaving the others out beforehand saves a void round."""
+        self.left_out |= {member.name: NOT_CONNECTED for member in members if member not in online}
+        chosen = [member for member in members if member in online]
+        self._require(len(chosen))
+        return chosen
+
+    def take_keys(self, asked: Collection[Member], replies: Mapping[str, bytes]) -> None:
+        for member in sorted(asked, key=lambda member: member.identity):
+            try:
+                key = self._verified_key(member, _answer(replies.get(member.name), "key").key)
+                self._seats.append(_Seat(member, key))
+            except ProtocolError as error:
+                self._leave_out(member, error)
+        self.members = sorted(member.name for member in self.cohort)
+
+    def next_round(self, online: Collection[Member]) -> Round:
+        self.choose(self.cohort, online)
+        self._seats = [seat for seat in self._seats if seat.member in online]
+        self.rounds += 1
+        round_ = Round(
+            plan_hash=self._plan_hash,
+            number=self.rounds,
+            weights=self._shape.encode(self._optimiser.query()),
+            cohort=[seat.key for seat in self._seats],
+        )
+        self._round_hash = hash_round(round_)
+        return round_
+
+    def take_updates(self, replies: Mapping[str, bytes]) -> None:
+        size, updates = self._shape.update_size, []
+        for member in self.cohort:
+            try:
+                update = _answer(replies.get(member.name), "update").update
+                verify_update(update, member.identity, self._round_hash, size)
+                updates.append(update.values)
+            except ProtocolError as error:
+                self._leave_out(member, error)
+        if len(updates) == len(self._seats):
+            self._optimiser.update(unmask(updates, size), len(updates))
+        else:
+            self.void_rounds += 1
+            self._seats = [seat for seat in self._seats if seat.member.name not in self.left_out]
+
+    def weights(self) -> bytes | None:
+        """The model so far, or None if every round was void."""
+        return self._shape.encode(self._optimiser.result()) if self.rounds > self.void_rounds else None
+
+    def absences(self) -> str:
+        return "; ".join(f"{name}: {reason}" for name, reason in sorted(self.left_out.items()))
+
+    def _require(self, size: int) -> None:
+        if size < MIN_COHORT:
+            why = self.absences() or "invite more with `kp-coordinator invite`"
+            raise CycleError(f"a round needs {MIN_COHORT} nodes and has {size} ({why})")
+
+    def _leave_out(self, member: Member, error: ProtocolError) -> None:
+        self.left_out[member.name] = str(error)
+        if isinstance(error, _RefusalError):
+            self.refused[member.name] = str(error)
+
+    def _verified_key(self, member: Member, signed: SignedKey) -> SignedKey:
+        if signed.identity != member.identity:
+            raise ProtocolError("its key is signed by another identity")
+        verify_key(signed, self._plan_hash)
+        try:
+            # Every honest node would refuse a cohort that held an unusable key.
+            X25519PrivateKey.generate().exchange(X25519PublicKey.from_public_bytes(signed.key))
+        except ValueError:
+            raise ProtocolError("its key is not a usable X25519 key") from None
+        # A fresh message, so that no unknown field of one member's is passed on to the others.
+        return SignedKey(identity=signed.identity, key=signed.key, signature=signed.signature)
+
+
+def _answer(body: bytes | None, expected: str) -> Reply:
+    if body is None:
+        raise ProtocolError("it went away or did not answer in time")
+    try:
+        reply = Reply.FromString(body)
+    except DecodeError:
+        raise ProtocolError("its reply cannot be read") from None
+    if reply.HasField("refusal"):
+        raise _RefusalError(_REFUSALS.get(reply.refusal, "it refused for a reason that this release lacks"))
+    if reply.WhichOneof("answer") != expected:
+        raise ProtocolError(f"its reply holds no {expected}")
+    return reply

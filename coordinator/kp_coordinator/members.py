@@ -1,0 +1,73 @@
+"""Who belongs to the federation. Both ports ask here on every call, so a revocation needs no restart."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from kp_coordinator.schema import advance_revision
+from kp_proto.clock import timestamp
+from kp_proto.errors import AuthenticationError, KPError, NotFoundError
+from kp_runtime.database import Database
+
+_ACTIVE = "SELECT name, identity, flower_key FROM members WHERE revoked_at IS NULL AND identity IS NOT NULL"
+
+
+class ForbiddenError(KPError):
+    """The caller is known, and may not do this."""
+
+    code = "FORBIDDEN"
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    identity: bytes
+    flower_key: bytes
+
+
+@dataclass(frozen=True)
+class Standing:
+    name: str
+    identity: bytes | None
+    state: Literal["invited", "expired", "active", "revoked"]
+
+
+def active(database: Database) -> list[Member]:
+    return [Member(*row) for row in database.execute(f"{_ACTIVE} ORDER BY name")]
+
+
+def by_flower_key(database: Database, flower_key: bytes) -> Member | None:
+    rows = database.execute(f"{_ACTIVE} AND flower_key = ?", [flower_key]).fetchall()
+    return Member(*rows[0]) if rows else None
+
+
+def by_certificate(database: Database, certificate: bytes) -> Member:
+    if rows := database.execute(f"{_ACTIVE} AND certificate = ?", [certificate]).fetchall():
+        return Member(*rows[0])
+    if database.value("SELECT 1 FROM members WHERE certificate = ?", [certificate]):
+        raise ForbiddenError("this membership was revoked: ask the coordinator's operator for an invitation")
+    if database.value("SELECT 1 FROM members WHERE invitation = ?", [certificate]):
+        raise ForbiddenError("an invitation opens enrolment and nothing else")
+    raise AuthenticationError("this certificate belongs to no member")
+
+
+def standings(database: Database) -> list[Standing]:
+    """The latest standing of every name that was ever invited."""
+    rows = database.execute(
+        """SELECT name, identity, CASE
+               WHEN revoked_at IS NOT NULL THEN 'revoked'
+               WHEN identity IS NOT NULL THEN 'active'
+               WHEN invitation_expires_at <= ? THEN 'expired'
+               ELSE 'invited' END
+           FROM members WHERE id IN (SELECT max(id) FROM members GROUP BY name) ORDER BY name""",
+        [timestamp()],
+    )
+    return [Standing(*row) for row in rows]
+
+
+def revoke(database: Database, name: str) -> None:
+    """End a membership, or an invitation that is not used yet. Doing it twice is harmless."""
+    with database.transaction():
+        update = "UPDATE members SET revoked_at = coalesce(revoked_at, ?) WHERE name = ?"
+        if not database.execute(update, [timestamp(), name]).rowcount:
+            raise NotFoundError(f"no member is named {name}: `kp-coordinator members` lists them")
+        advance_revision(database)

@@ -1,0 +1,47 @@
+"""What every gRPC method shares: the caller's certificate, and errors as status codes."""
+
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from kp_coordinator.enrolment import ConflictError
+from kp_coordinator.members import ForbiddenError
+from kp_proto.errors import AuthenticationError, KPError, NotFoundError, ProtocolError, ValidationError
+
+R = TypeVar("R", bound=Message)
+
+
+class StoppingError(KPError):
+    code = "STOPPING"
+
+
+_STATUS: dict[type[KPError], grpc.StatusCode] = {
+    AuthenticationError: grpc.StatusCode.UNAUTHENTICATED,
+    ForbiddenError: grpc.StatusCode.PERMISSION_DENIED,
+    ValidationError: grpc.StatusCode.INVALID_ARGUMENT,
+    ProtocolError: grpc.StatusCode.INVALID_ARGUMENT,
+    ConflictError: grpc.StatusCode.FAILED_PRECONDITION,
+    NotFoundError: grpc.StatusCode.NOT_FOUND,
+    StoppingError: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+def unary(
+    request_type: type[R], method: Callable[[bytes, R], Awaitable[Message]]
+) -> "grpc.RpcMethodHandler[bytes, bytes]":
+    """Serve `method(certificate, request)`, where the certificate is the caller's, in DER."""
+
+    async def handle(body: bytes, context: "grpc.aio.ServicerContext[bytes, bytes]") -> bytes:
+        (pem,) = context.auth_context()["x509_pem_cert"]
+        try:
+            response = await method(ssl.PEM_cert_to_DER_cert(pem.decode()), request_type.FromString(body))
+        except DecodeError:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"this is no {request_type.__name__}")
+        except KPError as error:
+            await context.abort(_STATUS.get(type(error), grpc.StatusCode.INTERNAL), str(error))
+        return response.SerializeToString()
+
+    return grpc.unary_unary_rpc_method_handler(handle)

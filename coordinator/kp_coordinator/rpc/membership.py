@@ -1,0 +1,81 @@
+"""The Membership service of membership.proto."""
+
+import asyncio
+from contextlib import suppress
+
+import grpc
+
+from kp_coordinator import enrolment, members, models
+from kp_coordinator.authority import Authority
+from kp_coordinator.rpc.calls import StoppingError, unary
+from kp_coordinator.schema import revision
+from kp_proto.errors import NotFoundError
+from kp_proto.wire import membership_pb2 as wire
+from kp_runtime.database import Database
+
+_PARK_SECONDS = 50
+
+
+class Membership:
+    def __init__(self, database: Database, authority: Authority) -> None:
+        self.fetched: dict[tuple[str, str], int] = {}
+        """The version of each (member, model) that this process last handed out."""
+        self._database, self._authority = database, authority
+        self._changed = asyncio.Event()
+        self._closed = False
+
+    def handler(self) -> grpc.GenericRpcHandler:
+        methods = {
+            "Enrol": unary(wire.EnrolRequest, self._enrol),
+            "Sync": unary(wire.SyncRequest, self._sync),
+            "FetchModel": unary(wire.FetchModelRequest, self._fetch_model),
+        }
+        return grpc.method_handlers_generic_handler("kp.v1.Membership", methods)
+
+    def wake(self) -> None:
+        """Have every parked Sync look at the database again."""
+        self._changed.set()
+        self._changed.clear()
+
+    def close(self) -> None:
+        self._closed = True
+        self.wake()
+
+    async def _enrol(self, certificate: bytes, request: wire.EnrolRequest) -> wire.EnrolResponse:
+        # On a thread, because it may wait for the write lock.
+        issued = await asyncio.to_thread(
+            enrolment.enrol, self._database, self._authority, certificate, request
+        )
+        return wire.EnrolResponse(certificate=issued)
+
+    async def _sync(self, certificate: bytes, request: wire.SyncRequest) -> wire.SyncResponse:
+        database = self._database
+        members.by_certificate(database, certificate)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PARK_SECONDS):
+                while request.revision == revision(database):
+                    if self._closed:
+                        raise StoppingError("the coordinator is stopping")
+                    await self._changed.wait()
+        # The revision is read first: if more changes meanwhile, the next Sync is answered at once.
+        response = wire.SyncResponse(revision=revision(database))
+        for peer in members.active(database):
+            response.peers.add(name=peer.name, identity=peer.identity)
+        for model in models.listings(database):
+            if model.version:
+                response.models.add(name=model.name, version=model.version)
+        members.by_certificate(database, certificate)  # it may have been revoked while it was parked
+        return response
+
+    async def _fetch_model(self, certificate: bytes, request: wire.FetchModelRequest) -> wire.Model:
+        member = members.by_certificate(self._database, certificate)
+        if not (model := models.latest(self._database, request.name)):
+            raise NotFoundError("no trained model has this name")
+        self.fetched[member.name, request.name] = model.version
+        return wire.Model(
+            name=request.name,
+            version=model.version,
+            tools=model.tools,
+            encoder=model.encoder,
+            weights=model.weights,
+        )

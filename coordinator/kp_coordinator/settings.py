@@ -1,0 +1,71 @@
+"""What coordinator.toml may hold."""
+
+import re
+from importlib.resources import files
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from string import Template
+from typing import Annotated, Self
+
+from pydantic import Field, IPvAnyAddress, field_validator, model_validator
+
+from kp_proto.advisor import DEFAULT_ENCODER, DEFAULT_ROUNDS
+from kp_proto.limits import MAX_ROUNDS
+from kp_runtime.settings import Settings
+
+MAX_TIMEOUT_SECONDS = 3600  # Longest wait for the replies to an offer or a round
+
+_HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
+
+
+def as_address(host: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(host)
+    except ValueError:
+        return None
+
+
+class CoordinatorSettings(Settings):
+    host: str = "localhost"
+    listen: IPvAnyAddress | None = None
+    rpc_port: Port = 7443
+    fleet_port: Port = 7444
+    rounds: int = Field(default=DEFAULT_ROUNDS, ge=1, le=MAX_ROUNDS)
+    encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^[1-9][0-9]{0,4}-[0-9a-f]{64}$")
+    offer_timeout_seconds: Timeout = 300
+    round_timeout_seconds: Timeout = 30
+
+    @field_validator("host")
+    @classmethod
+    def _check_host(cls, host: str) -> str:
+        host = host.strip().lower().removesuffix(".")
+        address = as_address(host)
+        if address and address.is_unspecified:
+            raise ValueError("members cannot dial this address: give it as `listen`, and a name as `host`")
+        if "%" in host or not (address or _HOST_NAME.fullmatch(host)):
+            raise ValueError("give a DNS name in ASCII or an IP address, with no scheme, brackets or port")
+        return host
+
+    @model_validator(mode="after")
+    def _check_ports(self) -> Self:
+        if self.rpc_port == self.fleet_port:
+            raise ValueError("rpc_port and fleet_port must differ")
+        return self
+
+    @property
+    def listen_address(self) -> IPv4Address | IPv6Address:
+        if self.listen:
+            return ip_address(str(self.listen))
+        if self.host.rpartition(".")[2] == "localhost":
+            return IPv4Address("127.0.0.1")
+        address = as_address(self.host)
+        if address and address.is_loopback:
+            return address
+        return IPv6Address("::") if isinstance(address, IPv6Address) else IPv4Address("0.0.0.0")
+
+    def as_toml(self) -> str:
+        template = Template(files("kp_coordinator").joinpath("coordinator.toml").read_text(encoding="utf-8"))
+        listen = f'listen = "{self.listen}"' if self.listen else '# listen = "0.0.0.0"'
+        return template.substitute(dict(self), listen=listen)
