@@ -1,0 +1,241 @@
+import json
+import signal
+import threading
+
+import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from kp_coordinator import cycle_queue, members, models
+from kp_coordinator.optimiser import Optimiser
+from kp_proto import cycle
+from kp_proto.advisor import DEFAULT_ENCODER, Shape
+from kp_proto.identity import identity_of, sign
+from kp_proto.wire.cycle_pb2 import REFUSAL_ENCODER, REFUSAL_NO_KEY, REFUSAL_POLICY, Reply, SignedKey
+from tests.coordinator.deployment import TOOLS, eventually, finished
+from tests.coordinator.scripted import gradient
+
+SHAPE = Shape(TOOLS, DEFAULT_ENCODER)
+
+
+def expected_weights(rounds, cohorts, start=None, shape=SHAPE):
+    """The model from plain sums. `cohorts` maps each round that is not void to its members."""
+    optimiser = Optimiser(shape, start, rounds)
+    for number, cohort in cohorts.items():
+        optimiser.query()
+        optimiser.update(sum(gradient(node.seed, number, shape.update_size) for node in cohort), len(cohort))
+    weights = optimiser.result()
+    assert shape.rows(weights).any()
+    return shape.encode(weights)
+
+
+def at(when, act):
+    return lambda member, number, reply: act(member, reply) if number == when else reply
+
+
+def names(nodes):
+    return [node.name for node in nodes]
+
+
+def stall(node, number):
+    """Make a node keep silent in a round, and return the event of its getting there."""
+    reached = threading.Event()
+    node.script = at(number, lambda *_: reached.set())
+    return reached
+
+
+def test_a_cycle_publishes_the_model_of_the_plain_sums_and_the_next_starts_from_it(
+    coordinator, federate, name
+):
+    nodes = federate(coordinator, 3, pushes=2)
+    coordinator.add_model(name)
+    parked = nodes[0].sync(nodes[0].sync().result().revision)
+
+    result = coordinator.run("train", name, "--rounds", 3, "--json")
+
+    (report,) = json.loads(result.stdout)
+    assert report.pop("seconds_per_round") > 0 and report.pop("offer_seconds") > 0
+    assert report == {
+        "model": name,
+        "version": 1,
+        "rounds": 3,
+        "void_rounds": 0,
+        "members": names(nodes),
+        "dropped": [],
+        "refused": {},
+    }
+    assert result.returncode == 0 and "round 3 of 3" in result.stderr
+    assert (name, 1) in [(model.name, model.version) for model in parked.result().models]
+    first = nodes[1].fetch(name)
+    assert first.weights == expected_weights(3, dict.fromkeys((1, 2, 3), nodes))
+    assert [key.identity for key in nodes[0].rounds[0].cohort] == sorted(identity_of(n.key) for n in nodes)
+
+    wider = Shape(("escalate", *TOOLS), DEFAULT_ENCODER)
+    coordinator.add_model(name, wider.tools)
+    coordinator.json("train", name, "--rounds", 1)
+
+    second = nodes[1].fetch(name)
+    start = wider.carry_over(SHAPE, SHAPE.decode(first.weights))
+    assert (second.version, tuple(second.tools)) == (2, wider.tools)
+    assert second.weights == expected_weights(1, {1: nodes}, start, wider)
+    assert coordinator.home.database.value("SELECT count(*) FROM model_versions WHERE model = ?", [name]) == 2
+
+
+def leave(member, reply):
+    member.stop()
+
+
+def restart(member, reply):
+    member.activate()
+
+
+def refuse(member, reply):
+    return Reply(refusal=REFUSAL_NO_KEY)
+
+
+def tamper(member, reply):
+    reply.update.values = bytes(len(reply.update.values))
+    return reply
+
+
+def cut_short(member, reply):
+    return Reply(update=cycle.sign_update(member.key, reply.update.round_hash, reply.update.values[:-8]))
+
+
+def answer_another_round(member, reply):
+    return Reply(
+        update=cycle.sign_update(member.key, cycle.hash_round(member.rounds[0]), reply.update.values)
+    )
+
+
+def hang_up(member, reply):
+    member.stopped.set()
+    member.fleet._client.timeout = 0.3  # the next pull is parked, and then its connection closes
+    member.pull()
+
+
+@pytest.mark.parametrize("fault", [leave, restart, hang_up, refuse, tamper, cut_short, answer_another_round])
+def test_a_fault_costs_one_round(coordinator, federate, name, fault):
+    *others, faulty = nodes = federate(coordinator, 4)
+    faulty.script = at(2, fault)
+    coordinator.add_model(name)
+
+    (report,) = coordinator.json("train", name, "--rounds", 4)
+
+    assert (report["rounds"], report["void_rounds"], report["dropped"]) == (4, 1, [faulty.name])
+    assert list(report["refused"]) == ([faulty.name] if fault is refuse else [])
+    assert [(round_.number, len(round_.cohort)) for round_ in others[0].rounds] == [
+        (1, 4),
+        (2, 4),
+        (3, 3),
+        (4, 3),
+    ]
+    assert others[0].fetch(name).weights == expected_weights(4, {1: nodes, 3: others, 4: others})
+
+
+def test_revoking_a_node_ends_the_wait_for_it(coordinator, federate, name):
+    nodes = federate(coordinator, 4)
+    nodes[0].script = at(1, lambda member, _: members.revoke(coordinator.home.database, member.name))
+    coordinator.add_model(name)
+
+    (report,) = coordinator.json("train", name, "--rounds", 2)
+
+    assert (report["void_rounds"], report["dropped"]) == (1, [nodes[0].name])
+
+
+def test_keys_that_would_spoil_the_cohort_are_left_out(coordinator, federate, name):
+    def another_identity(member, reply):
+        return Reply(
+            key=cycle.sign_key(Ed25519PrivateKey.generate(), cycle.hash_plan(member.plan), member.secret)
+        )
+
+    def another_plan(member, reply):
+        return Reply(key=cycle.sign_key(member.key, bytes(32), member.secret))
+
+    def unusable(member, reply):
+        signature = sign(member.key, "key", cycle.hash_plan(member.plan), bytes(32))
+        return Reply(key=SignedKey(identity=identity_of(member.key), key=bytes(32), signature=signature))
+
+    faults = (another_identity, another_plan, unusable, lambda *_: Reply())
+    nodes = federate(coordinator, 3 + len(faults))
+    for node, fault in zip(nodes[3:], faults, strict=True):
+        node.script = at(0, fault)
+    coordinator.add_model(name)
+
+    (report,) = coordinator.json("train", name, "--rounds", 1)
+
+    assert (report["members"], report["void_rounds"]) == (names(nodes[:3]), 0)
+
+
+def test_a_failed_cycle_says_who_refused_and_why(coordinator, federate, name):
+    nodes = federate(coordinator, 4)
+    nodes[0].script = at(0, lambda *_: Reply(refusal=REFUSAL_POLICY))
+    nodes[1].script = at(0, lambda *_: Reply(refusal=REFUSAL_ENCODER))
+    coordinator.add_model(name)
+
+    result = coordinator.run("train", name)
+
+    assert result.returncode == 1
+    error = result.stderr.splitlines()[-1]
+    assert f"{nodes[0].name}: its privacy policy" in error
+    assert f"{nodes[1].name}: it has another text encoder" in error
+    assert not nodes[2].rounds
+    assert models.latest(coordinator.home.database, name) is None
+
+
+def test_a_cycle_that_falls_below_three_publishes_what_it_has(coordinator, federate, name):
+    nodes = federate(coordinator, 3)
+    nodes[2].script = at(3, leave)
+    coordinator.add_model(name)
+
+    result = coordinator.run("train", name, "--rounds", 9, "--json")
+
+    assert result.returncode == 1 and "published version 1 after 3 of 9 rounds" in result.stderr
+    assert json.loads(result.stdout)[0]["dropped"] == [nodes[2].name]
+    assert nodes[0].fetch(name).weights == expected_weights(9, {1: nodes, 2: nodes})
+
+
+def test_a_silent_node_is_dropped_at_the_timeout_and_is_in_the_next_cycle(deployment, federate):
+    nodes = federate(deployment.init(round_timeout_seconds=2, rounds=2).start(), 4)
+    nodes[0].script = lambda member, number, reply: None if member.plan.model == "a" and number else reply
+    deployment.add_model("a")
+    deployment.add_model("b")
+
+    first, second = deployment.json("train")
+
+    assert (first["model"], first["void_rounds"], first["dropped"]) == ("a", 1, [nodes[0].name])
+    assert (second["model"], second["void_rounds"], second["members"]) == ("b", 0, names(nodes))
+
+
+def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(deployment, federate):
+    nodes = federate(deployment.init(round_timeout_seconds=600).start(), 3)
+    deployment.add_model("a")
+    database = deployment.home.database
+
+    reached = stall(nodes[0], 2)
+    training = deployment.spawn("train", "--json")
+    assert reached.wait(60)
+    deployment.daemon.send_signal(signal.SIGTERM)
+    assert deployment.daemon.wait(15) == 0
+    result = finished(training)
+    assert result.returncode == 1 and "the coordinator stopped; published version 1" in result.stderr
+    assert json.loads(result.stdout)[0]["dropped"] == []
+    assert "Traceback" not in deployment.log()
+
+    reached = stall(nodes[0], 2)
+    deployment.start()
+    training = deployment.spawn("train")
+    assert reached.wait(60)
+    deployment.daemon.kill()
+    result = finished(training)
+    assert result.returncode == 1 and "the coordinator stopped" in result.stderr
+    assert not cycle_queue.is_busy(database)
+    assert deployment.json("status")["running"] is False
+
+    nodes[0].script = lambda member, number, reply: reply
+    training = deployment.spawn("train", "--rounds", 2, "--json")
+    eventually(lambda: models.find(database, "a").version == 2)
+    for node in nodes:  # it stays until each connected member has the model
+        with node.channel(node.tls_key, node.certificate) as node.rpc:
+            assert node.fetch("a").version == 2
+    result = finished(training)
+    assert result.returncode == 0 and json.loads(result.stdout)[0]["members"] == names(nodes)
