@@ -1,7 +1,7 @@
 """Runs one of the two programs until standard input closes, which it does however the demo ends."""
 
 import os
-import runpy
+import pkgutil
 import signal
 import sys
 import threading
@@ -20,4 +20,4 @@ def _end_with_parent() -> None:
 if __name__ == "__main__":
     threading.Thread(target=_end_with_parent, daemon=True).start()
     del sys.argv[0]
-    runpy.run_module(sys.argv[0], run_name="__main__")
+    pkgutil.resolve_name(f"{sys.argv[0]}.cli:main")()

@@ -1,3 +1,0 @@
-from kp_node.cli import main
-
-main()
