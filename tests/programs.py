@@ -4,10 +4,15 @@ import json
 import subprocess
 import sys
 import time
+from pathlib import Path
+
+
+def command_of(program, home, *arguments):
+    return [str(Path(sys.executable).with_name(program)), "--home", str(home), *map(str, arguments)]
 
 
 def run(program, home, *arguments, status=0, **options):
-    command = [sys.executable, "-m", program, "--home", str(home), *map(str, arguments)]
+    command = command_of(program, home, *arguments)
     done = subprocess.run(command, capture_output=True, text=True, timeout=240, **options)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
@@ -15,11 +20,15 @@ def run(program, home, *arguments, status=0, **options):
 
 
 def node(home, *arguments, **options):
-    return run("kp_node", home, *arguments, **options)
+    return run("kp-node", home, *arguments, **options)
 
 
 def node_json(home, *arguments, **options):
     return json.loads(node(home, *arguments, "--json", **options).stdout)
+
+
+def coordinator_json(home, *arguments, **options):
+    return json.loads(run("kp-coordinator", home, *arguments, "--json", **options).stdout)
 
 
 def wait_until(ready, seconds=60):

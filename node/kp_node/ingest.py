@@ -40,6 +40,7 @@ def ingest(
         batch.clear()
 
     for path in paths:
+        record = None
         for record in read_units(path):
             if isinstance(record, Rejection):
                 reject(record)
@@ -47,5 +48,7 @@ def ingest(
             batch.append(record)
             if len(batch) == _BATCH_UNITS:
                 commit()
+        if record is None:
+            report(Rejection(str(path), 0, "", "the file holds no records"))
     commit()
     return counts

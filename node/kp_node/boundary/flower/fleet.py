@@ -68,7 +68,7 @@ class Fleet:
     def leave(self) -> None:
         """Tell the coordinator not to wait for this node."""
         if self._node is not None:
-            with suppress(KPError), self._explained():
+            with suppress(httpx.HTTPError, KPError, RuntimeError):  # the last: already closed
                 self._client.DeactivateNode(DeactivateNodeRequest(node_id=self._node.node_id))
 
     def close(self) -> None:
