@@ -20,7 +20,7 @@ from kp_coordinator.rpc.membership import Membership
 from kp_coordinator.schema import revision
 from kp_coordinator.trainer import Trainer
 
-_TICK_SECONDS = 0.1  # commands are other processes, and reach the daemon only through the database
+_TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database
 _RETRY_SECONDS = 1
 _DELIVERY_SECONDS = 10
 

@@ -3,7 +3,7 @@
 1. `_Door`: one of five paths, a key that is a member's right now, and a body of bounded size.
 2. Flower's own parsing and node authentication, which tie the call's node id to that key.
 3. `_Desk`: sessions, parked pulls, and the check that Flower lacks, that a reply comes from its caller.
-4. Flower's own handler.
+4. Flower's own handler. Pulls and pushes call it directly: their route would add four trips to a thread.
 """
 
 import asyncio
@@ -22,10 +22,12 @@ from flwr.proto.fleet_pb2 import (
 from flwr.supercore.constant import FLEET_HTTP_PUBLIC_KEY_HEADER
 from flwr.supercore.error import http_error_translator
 from flwr.supercore.protobuf.translation import ProtobufTranslationMiddleware
-from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
+from flwr.superlink.routers.fleet.node_auth import authenticate_node
+from flwr.superlink.servicer.fleet import fleet_handlers
 from starlette.datastructures import Headers
 from starlette.middleware import Middleware
 from starlette.middleware.base import BaseHTTPMiddleware
+from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -61,11 +63,11 @@ _STOPPING = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the coordinator is stoppin
 
 
 def fleet_app(link: Link, database: Database) -> ASGIApp:
-    # Flower's other middlewares serve the Control API and event logs, and only cost time here.
+    # The desk calls Flower's node authentication itself. Flower's other middlewares serve the Control API
+    # and event logs, and only cost time here.
     link.app.user_middleware = [
         Middleware(BaseHTTPMiddleware, dispatch=http_error_translator),
         Middleware(ProtobufTranslationMiddleware),
-        Middleware(NodeAuthMiddleware),
         Middleware(_Desk, link, database),
     ]
     return _Door(link, database)
@@ -103,6 +105,7 @@ class _Desk:
         self._flower, self._link, self._database = app, link, database
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        authenticate_node(Request(scope))
         request = scope["state"]["protobuf_request"]
         session = self._link.session(scope["state"]["node_id"])
         if isinstance(request, ActivateNodeRequest):
@@ -110,9 +113,9 @@ class _Desk:
         elif session is None:
             await _NOT_ACTIVE(scope, receive, send)
         elif isinstance(request, PullMessagesRequest):
-            await (await self._pull(session, scope))(scope, receive, send)
+            await (await self._pull(session, request, scope))(scope, receive, send)
         elif isinstance(request, PushMessagesRequest):
-            await self._push(session, request, scope, receive, send)
+            await self._push(session, request, scope)(scope, receive, send)
         else:
             await self._flower(scope, receive, send)
             if isinstance(request, DeactivateNodeRequest):
@@ -130,7 +133,7 @@ class _Desk:
 
         await self._flower(scope, receive, begin_then_send)
 
-    async def _pull(self, session: Session, scope: Scope) -> ASGIApp:
+    async def _pull(self, session: Session, request: PullMessagesRequest, scope: Scope) -> Response:
         if not (session.has_mail or self._link.closed):
             await self._park(session, scope["state"]["hang_up"])
         if not members.by_flower_key(self._database, session.member.flower_key):
@@ -143,7 +146,8 @@ class _Desk:
         if letter is None or letter.delivered:
             return _answer(scope, PullMessagesResponse())
         letter.delivered = True
-        return self._flower
+        state = self._link.state
+        return _answer(scope, fleet_handlers.pull_messages(request, state, state.object_store))
 
     async def _park(self, session: Session, hang_up: Receive) -> None:
         async def watch() -> None:
@@ -160,22 +164,20 @@ class _Desk:
         finally:
             watcher.cancel()
 
-    async def _push(
-        self, session: Session, request: PushMessagesRequest, scope: Scope, receive: Receive, send: Send
-    ) -> None:
+    def _push(self, session: Session, request: PushMessagesRequest, scope: Scope) -> Response:
         if len(request.messages_list) != 1 or len(request.message_object_trees) != 1:
-            return await _MALFORMED(scope, receive, send)
+            return _MALFORMED
         metadata, tree = request.messages_list[0].metadata, request.message_object_trees[0]
         if metadata.src_node_id != session.node_id:
-            return await _IMPOSTOR(scope, receive, send)
+            return _IMPOSTOR
         if tree.children or tree.object_id != metadata.message_id:
-            return await _MALFORMED(scope, receive, send)
+            return _MALFORMED
         letter = session.letter
         if letter is None or letter.answered or letter.id != metadata.reply_to_message_id:
             # A retry or a late reply is no fault of the node's, and Flower would keep a record of each.
-            return await _answer(scope, PushMessagesResponse())(scope, receive, send)
+            return _answer(scope, PushMessagesResponse())
         try:
-            await self._flower(scope, receive, send)
+            return _answer(scope, fleet_handlers.push_messages(request, self._link.state))
         finally:
             letter.answered = True
             self._link.notify()
