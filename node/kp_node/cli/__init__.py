@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kp_node.cli import advise, audit, demo, federation, ingest, node, skills, units
+from kp_node.cli import advise, audit, demo, federation, ingest, keys, node, skills, units
 from kp_runtime import terminal
 
 app = terminal.new_app("Keep your agents' traces at home, and still learn from every member.")
@@ -24,6 +24,7 @@ def choose_home(
 for commands in (demo, node, federation, ingest, units, advise):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
+app.add_typer(keys.app, name="keys")
 app.add_typer(audit.app, name="audit")
 
 
