@@ -87,7 +87,12 @@ async def fleet_port(address: Address, port: int, pem: Path, app: ASGIApp) -> As
     finally:
         for accepting in server.servers:
             accepting.close()
-        if calls := server.server_state.tasks:
-            await asyncio.wait(calls, timeout=_GRACE_SECONDS)
+        await _drain(server)
         for connection in list(server.server_state.connections):
             connection.transport.abort()
+        await _drain(server)  # the calls that began meanwhile, or were still reading their bodies
+
+
+async def _drain(server: uvicorn.Server) -> None:
+    if calls := server.server_state.tasks:
+        await asyncio.wait(calls, timeout=_GRACE_SECONDS)

@@ -4,8 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kp_coordinator import members
-from tests.coordinator.deployment import Deployment, eventually
+from tests.coordinator.deployment import Deployment
 from tests.coordinator.scripted import Scripted
+from tests.programs import wait_until
 
 _numbers = itertools.count()
 
@@ -62,7 +63,7 @@ def federate():
         for member in joined:
             member.enrol().serve(pushes)
         home = deployment.home
-        eventually(lambda: home.online() == [member.name for member in joined])
+        wait_until(lambda: home.online() == [member.name for member in joined])
         return joined
 
     yield join

@@ -5,20 +5,12 @@ import os
 import socket
 import subprocess
 import sys
-import time
 
 from kp_coordinator import enrolment
 from kp_coordinator.home import Home, initialise
+from tests.programs import wait_until
 
 TOOLS = ("lookup", "refund", "reply")
-
-
-def eventually(check, seconds=60):
-    deadline = time.monotonic() + seconds
-    while not (result := check()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.02)
-    return result
 
 
 def free_ports():
@@ -66,7 +58,7 @@ class Deployment:
         with (self.folder / "log").open("a") as log:
             self.daemon = self.spawn("run", stderr=log)
         home = self.home
-        eventually(lambda: home.online() is not None or self.daemon.poll() is not None)
+        wait_until(lambda: home.online() is not None or self.daemon.poll() is not None)
         assert self.daemon.poll() is None, self.log()
         return self
 

@@ -11,8 +11,9 @@ from kp_proto import cycle
 from kp_proto.advisor import DEFAULT_ENCODER, Shape
 from kp_proto.identity import identity_of, sign
 from kp_proto.wire.cycle_pb2 import REFUSAL_ENCODER, REFUSAL_NO_KEY, REFUSAL_POLICY, Reply, SignedKey
-from tests.coordinator.deployment import TOOLS, eventually, finished
+from tests.coordinator.deployment import TOOLS, finished
 from tests.coordinator.scripted import gradient
+from tests.programs import wait_until
 
 SHAPE = Shape(TOOLS, DEFAULT_ENCODER)
 
@@ -233,7 +234,7 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
 
     nodes[0].script = lambda member, number, reply: reply
     training = deployment.spawn("train", "--rounds", 2, "--json")
-    eventually(lambda: models.find(database, "a").version == 2)
+    wait_until(lambda: models.find(database, "a").version == 2)
     for node in nodes:  # it stays until each connected member has the model
         with node.channel(node.tls_key, node.certificate) as node.rpc:
             assert node.fetch("a").version == 2

@@ -10,8 +10,9 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from kp_coordinator.flower.fleet import BODY_LIMITS
-from tests.coordinator.deployment import eventually, finished
+from tests.coordinator.deployment import finished
 from tests.coordinator.scripted import Scripted
+from tests.programs import wait_until
 
 
 @pytest.fixture
@@ -109,7 +110,7 @@ def test_a_node_that_comes_back_replaces_its_old_session(member, background):
         member.activate()
         return parked.done()
 
-    eventually(replaced)
+    wait_until(replaced)
     with refused(412):
         parked.result()
     assert member.heartbeat().success

@@ -83,6 +83,8 @@ class _Door:
     def _admit(self, scope: Scope, receive: Receive) -> ASGIApp:
         if scope["method"] != "POST" or scope["path"] not in BODY_LIMITS:
             return _NO_SUCH_CALL
+        if self._link.closed:
+            return _STOPPING
         headers = Headers(scope=scope)
         try:
             key = base64.b64decode(headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER, ""), validate=True)
