@@ -8,14 +8,21 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, UNITS, Shape, Weights
+from kp_proto.advisor import COUNT_WEIGHT, EVIDENCE, OUTCOMES, UNITS, Shape, Weights
 from kp_proto.limits import MAX_WEIGHT
 from kp_proto.masking import SIGMA
 
 MOMENTUM = 0.9
-STEP_PER_SIGNAL = 0.006
+
+NOISE_STEP = 0.2
+"""While noise is the limit, a cycle's steps are sized so that its noise moves each weight by about this."""
+
 MAX_STEP = 30.0
+"""With many units the loss's curvature is the limit: this is the longest step along their mean gradient."""
+
 RISK_STEP = 0.5
+"""The risk head's step, as a share of the tool head's."""
+
 SIGNIFICANT = 4.0
 """How many standard deviations a count must reach to be more than noise."""
 
@@ -25,38 +32,53 @@ class Optimiser:
         self._shape = shape
         self._start = shape.initial() if start is None else start
         self._rounds = rounds
-        self._rows = shape.rows(self._start).astype(np.float64)
-        self._velocity = np.zeros_like(self._rows)
+        self._weights = self._start.astype(np.float64)
+        self._velocity = np.zeros_like(self._weights)
         self._counts = np.zeros(2)
         self._updates = 0
 
     def query(self) -> Weights:
         """The weights at which the nodes take this round's gradients."""
-        return self._weights(self._rows + MOMENTUM * self._velocity)
+        return _in_range(self._weights + MOMENTUM * self._velocity)
 
     def update(self, total: NDArray[np.int64], cohort_size: int) -> None:
         """Take one step from a round's unmasked sum."""
         measured = total / (SIGMA * math.sqrt(cohort_size))
         self._counts += measured[[UNITS, OUTCOMES]]
         self._updates += 1
-        signal = max(self._counts[UNITS] / self._updates, measured[UNITS] - SIGNIFICANT, 1) / COUNT_WEIGHT
-        step = min(STEP_PER_SIGNAL * signal * math.sqrt(self._rounds), MAX_STEP)
-        gradient = self._shape.rows(measured) / signal
-        gradient[-1] *= RISK_STEP
-        self._velocity = MOMENTUM * self._velocity - step * gradient
-        self._rows += self._velocity
+        signal = self._signal()
+        step = min(NOISE_STEP / math.sqrt(self._rounds), MAX_STEP / signal)
+        # A few new units must not shake a model that many have trained.
+        evidence = self._evidence(self._rounds)
+        step *= evidence / math.hypot(evidence, self._earlier_evidence(), 1)
+        shape = self._shape
+        self._velocity *= MOMENTUM
+        shape.rows(self._velocity)[:] -= step * shape.rows(measured)
+        shape.risk_head(self._velocity)[:] -= step * RISK_STEP * shape.risk_head(measured)
+        self._weights += self._velocity
 
     def result(self) -> Weights:
         """The model to publish. A head that no unit fed stays as it was."""
         fed = self._counts > SIGNIFICANT * math.sqrt(self._updates)
         if not fed[UNITS]:
             return self._start.copy()
-        weights = self._weights(self._rows)
+        weights = _in_range(self._weights)
+        weights[EVIDENCE] = math.log1p(math.hypot(self._evidence(self._updates), self._earlier_evidence()))
         if not fed[OUTCOMES]:
-            self._shape.rows(weights)[-1] = self._shape.rows(self._start)[-1]
+            self._shape.risk_head(weights)[:] = self._shape.risk_head(self._start)
         return weights
 
-    def _weights(self, rows: NDArray[np.float64]) -> Weights:
-        weights = self._start.copy()
-        self._shape.rows(weights)[:] = rows.clip(-MAX_WEIGHT, MAX_WEIGHT)
-        return weights
+    def _signal(self) -> float:
+        """How long a round's sum would be if all its units agreed, in standard deviations of the noise."""
+        return max(float(self._counts[UNITS]) / self._updates / COUNT_WEIGHT, 1.0)
+
+    def _evidence(self, rounds: int) -> float:
+        """The signal of so many rounds together. It stops counting where noise stops being the limit."""
+        return min(self._signal() * math.sqrt(rounds), MAX_STEP / NOISE_STEP * rounds)
+
+    def _earlier_evidence(self) -> float:
+        return math.expm1(self._start[EVIDENCE])
+
+
+def _in_range(weights: NDArray[np.float64]) -> Weights:
+    return weights.clip(-MAX_WEIGHT, MAX_WEIGHT).astype(np.float32)

@@ -1,7 +1,7 @@
 """The shape of an advisor model and of a round's update, on which nodes and the coordinator agree.
 
-Weights are one flat vector: a row for each tool, a row for the risk of failure, then the evidence.
-An update has the same rows, then two counts. No feature depends on the tool list, and nothing here on data.
+Weights are one flat vector: the tool head (a row for each tool), the risk head, then the evidence. An update
+has the same heads, then two counts. No feature depends on the tool list, and nothing here depends on data.
 """
 
 import re
@@ -14,13 +14,12 @@ from numpy.typing import NDArray
 from kp_proto.errors import ProtocolError
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_UPDATE_VALUES, MAX_WEIGHT
 
-DEFAULT_ENCODER = "384-a040f057d34be2042c48918e20082126356d9a7fd8e7af14b3a0711519afc5f1"
+DEFAULT_ENCODER = "384-061c626fd56a68a34f6343cdeae0f473e20961fc421f9135ea42af23c3c384c0"
 """The id of all-MiniLM-L6-v2's tokenizer and token table."""
 
 DEFAULT_ROUNDS = 40
 
-STATE_FEATURES = 256
-"""How many features describe the calls made so far. Twice the encoder's width describe the text."""
+RISK_FEATURES = 192
 
 COUNT_WEIGHT = 0.1
 """What a unit adds to each count that it is in."""
@@ -59,24 +58,28 @@ class Shape:
             )
 
     @property
-    def feature_count(self) -> int:
-        return 2 * int(self.encoder.partition("-")[0]) + STATE_FEATURES
+    def tool_features(self) -> int:
+        return 3 * int(self.encoder.partition("-")[0])
 
     @property
     def weight_count(self) -> int:
-        return self._row_values + 1
+        return self._head_values + 1
 
     @property
     def update_size(self) -> int:
-        return self._row_values + 2
+        return self._head_values + 2
 
     @property
-    def _row_values(self) -> int:
-        return (len(self.tools) + 1) * self.feature_count
+    def _head_values(self) -> int:
+        return len(self.tools) * self.tool_features + RISK_FEATURES
 
     def rows(self, vector: NDArray[_Number]) -> NDArray[_Number]:
-        """A view of weights or of an update as a matrix, with the risk row last."""
-        return vector[: self._row_values].reshape(-1, self.feature_count)
+        """The tool head of weights or of an update, as a view with a row for each tool."""
+        return vector[: self._head_values - RISK_FEATURES].reshape(-1, self.tool_features)
+
+    def risk_head(self, vector: NDArray[_Number]) -> NDArray[_Number]:
+        """A view into weights or an update. Weights hold zeros here until a known outcome trains them."""
+        return vector[self._head_values - RISK_FEATURES : self._head_values]
 
     def initial(self) -> Weights:
         return np.zeros(self.weight_count, np.float32)
@@ -98,8 +101,8 @@ class Shape:
         carried = self.initial()
         kept = [tool for tool in self.tools if tool in old.tools]
         if old.encoder == self.encoder and kept:
-            source = [*map(old.tools.index, kept), -1]
-            target = [*map(self.tools.index, kept), -1]
-            self.rows(carried)[target] = old.rows(weights)[source]
+            rows = old.rows(weights)[[old.tools.index(tool) for tool in kept]]
+            self.rows(carried)[[self.tools.index(tool) for tool in kept]] = rows
+            self.risk_head(carried)[:] = old.risk_head(weights)
             carried[EVIDENCE] = weights[EVIDENCE] * len(kept) / len(self.tools)
         return carried

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kp_node.learning.context import Context, Vector
+from kp_node.learning.context import Context, Vector, prior_of
 from kp_node.learning.encoder import Encoder, EncoderError
 from kp_node.learning.local import LocalModel
 from kp_node.learning.prediction import Matrix, Prediction
@@ -42,7 +42,8 @@ class Advisor:
                 raise EncoderError(
                     f"the model needs the encoder {shape.encoder}, and this node has {encoder.id}"
                 )
-        self._encoder, self._shared, self._local = encoder, shared, local
+        self._encoder, self._local = encoder, local
+        self._shared = shared and (shared[0], shared[1] + prior_of(shared[0], encoder))
 
     def advise(self, histories: Sequence[Sequence[Step]], model: ModelChoice = "both") -> list[Advice]:
         """Advise on the step that follows each history. With one model only, "both" uses that one."""

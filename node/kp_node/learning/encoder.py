@@ -1,7 +1,7 @@
 """Text as a vector: the mean of a language model's token vectors, without the model's layers.
 
-The table is kept as 8-bit integers, a quarter of the memory. Every vector is scaled to unit length, so the
-table's own scale is not needed.
+The installed table gives common words less weight, and holds 8-bit integers, a quarter of the memory. Every
+vector is scaled to unit length, so the table's own scale is not needed.
 """
 
 import hashlib
@@ -19,8 +19,9 @@ from kp_runtime.files import make_private_folder, write_private
 
 MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 
+_COMMON_WORDS = 200  # The word of this rank gets half the weight of a rare one
 _TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
-_UNREADABLE = (OSError, ValueError, TypeError, EOFError, SafetensorError)
+_UNREADABLE = (OSError, ValueError, TypeError, EOFError, IndexError, SafetensorError)
 
 
 class EncoderError(KPError):
@@ -43,12 +44,12 @@ class Encoder:
         self.width: int = self._table.shape[1]
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
-        """One row of unit length for each text, or of zeros where it has no tokens."""
+        """One row of unit length for each text, or of zeros where it has no tokens. Repeats count once."""
         vectors = np.zeros((len(texts), self.width), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
             # JSON can carry half of a surrogate pair, which the tokenizer refuses.
             head = text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
-            tokens = self._tokenizer.encode(head, add_special_tokens=False).ids
+            tokens = list(set(self._tokenizer.encode(head, add_special_tokens=False).ids))
             vector[:] = unit_length(self._table[tokens].sum(axis=0, dtype=np.float32))
         return vectors
 
@@ -62,8 +63,9 @@ def install_encoder(source: Path, target: Path) -> str:
     """Copy the tokenizer and token table of a hub model, or of an installed encoder, and return their id."""
     try:
         tokenizer = (source / _TOKENIZER).read_bytes()
-        _compile(tokenizer)
-        table = _map_table(source) if (source / _TABLE).exists() else _extract_table(source / _HUB_MODEL)
+        compiled = _compile(tokenizer)
+        installed = (source / _TABLE).exists()
+        table = _map_table(source) if installed else _extract_table(source / _HUB_MODEL, compiled)
         encoder_id = _identify(tokenizer, table)
     except _UNREADABLE as error:
         raise EncoderError(
@@ -77,12 +79,16 @@ def install_encoder(source: Path, target: Path) -> str:
     return encoder_id
 
 
-def _extract_table(model: Path) -> NDArray[np.int8]:
+def _extract_table(model: Path, tokenizer: CompiledTokenizer) -> NDArray[np.int8]:
     with safe_open(model, "np") as tensors:
         names = [name for name in list(tensors.keys()) if name.endswith("word_embeddings.weight")]
         if not names:
             raise ValueError("the model has no word_embeddings table")
         table = tensors.get_tensor(names[0]).astype(np.float32, copy=False)
+    # A WordPiece vocabulary lists single characters, then words by falling frequency: a public word count.
+    commonest = tokenizer.encode("the", add_special_tokens=False).ids[0]
+    ranks = (np.arange(len(table), dtype=np.float32) - commonest).clip(min=0) + 10
+    table *= (ranks / (ranks + _COMMON_WORDS))[:, None]
     table *= np.float32(127) / max(table.max(), -table.min())
     rounded: NDArray[np.int8] = np.rint(table, out=table).astype(np.int8)
     return rounded

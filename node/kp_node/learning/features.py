@@ -11,14 +11,14 @@ from itertools import groupby, islice
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.learning.context import Context, Vector
+from kp_node.learning.context import Context, Vector, prior_of
 from kp_node.learning.encoder import Encoder
-from kp_proto.advisor import Shape
+from kp_proto.advisor import Shape, Weights
 from kp_proto.limits import MAX_UNIT_STEPS
 from kp_proto.units import ReasoningTrace
 
-FEATURE_SCALE = 512
-"""Features are stored as 8-bit multiples of 1/512. Their vector has unit length, so each is small."""
+FEATURE_SCALE = 384
+"""Features are stored as 8-bit multiples of 1/384. A head's have unit length, so each is small."""
 
 _BLOCK_EXAMPLES = 256  # Few enough to stay in the processor's cache as float64
 
@@ -50,6 +50,7 @@ class Block:
 @dataclass(frozen=True)
 class Examples:
     shape: Shape
+    prior: Weights
     unit_count: int
     blocks: Sequence[Block]
 
@@ -89,7 +90,7 @@ def examples_of(units: Iterable[Sequence[ReasoningTrace]], shape: Shape, encoder
             if len(waiting[block.length]) == block.capacity:
                 blocks.append(_join(waiting.pop(block.length)))
     blocks.extend(map(_join, waiting.values()))
-    return Examples(shape, count, sorted(blocks, key=lambda block: block.length))
+    return Examples(shape, prior_of(shape, encoder), count, sorted(blocks, key=lambda block: block.length))
 
 
 _Choice = tuple[Vector, NDArray[np.bool_], int]

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from kp_node.learning.features import FEATURE_SCALE, Examples
-from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, UNITS, Weights
+from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, RISK_FEATURES, UNITS, Weights
 
 RISK_SHARE = 0.1
 """The risk head's part of the squared length, in a unit whose outcome is known."""
 
-TOOL_CLIP, RISK_CLIP = 0.5, 0.5
+CLIP = 0.5
 """The length at which a head's gradient fills its part. A longer one is cut down to that."""
 
 _ROUNDING = 1e-9
@@ -27,35 +27,32 @@ def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_])
     """Sum the vectors of the units marked in `active`."""
     shape = examples.shape
     total = np.zeros(shape.update_size)
-    sums = torch.from_numpy(shape.rows(total))
-    rows = torch.from_numpy(shape.rows(weights).astype(np.float64) / FEATURE_SCALE)
+    model = (weights.astype(np.float64) + examples.prior) / FEATURE_SCALE
+    tool_head, risk_head = torch.from_numpy(shape.rows(model)), torch.from_numpy(shape.risk_head(model))
+    tool_sum, risk_sum = torch.from_numpy(shape.rows(total)), torch.from_numpy(shape.risk_head(total))
     for block in examples.batches(active):
         features = torch.from_numpy(block.features).double()
-        outcomes = torch.from_numpy(block.outcomes).double().unsqueeze(2)
-        residuals = _residuals(features @ rows.T, torch.from_numpy(block.answers), outcomes)
-        finite = residuals.sum(dim=(1, 2)).isfinite()
-        residuals[~finite] = 0
-        known = outcomes.any(dim=1).squeeze(1) & finite
-        products = features @ features.mT / FEATURE_SCALE**2
+        for_tools, for_risk = features.split([shape.tool_features, RISK_FEATURES], dim=2)
+        outcomes = torch.from_numpy(block.outcomes).double()
+        # A residual is the loss's slope in a logit. The loss is -log P(any right tool) - log P(the outcome).
+        logits = for_tools @ tool_head.T
+        tools = logits.softmax(2) - logits.masked_fill(~torch.from_numpy(block.answers), -math.inf).softmax(2)
+        risk = (-outcomes * (-outcomes * (for_risk @ risk_head)).sigmoid()).unsqueeze(2)
+        finite = (tools + risk).sum(dim=(1, 2)).isfinite()
+        known = outcomes.any(dim=1) & finite
+        tools[~finite], risk[~finite] = 0, 0
         room = 1 - COUNT_WEIGHT**2 - known.double() * (COUNT_WEIGHT**2 + RISK_SHARE)
-        _clip(residuals[..., :-1], products, TOOL_CLIP, room.sqrt())
-        _clip(residuals[..., -1:], products, RISK_CLIP, math.sqrt(RISK_SHARE))
-        sums.addmm_(residuals.flatten(0, 1).T, features.flatten(0, 1), alpha=1 / FEATURE_SCALE)
+        tool_sum += _clipped(tools, for_tools, room.sqrt())
+        risk_sum += _clipped(risk, for_risk, math.sqrt(RISK_SHARE))[0]
         total[UNITS] += COUNT_WEIGHT * int(finite.sum())
         total[OUTCOMES] += COUNT_WEIGHT * int(known.sum())
     return total
 
 
-def _residuals(logits: Tensor, answers: Tensor, outcomes: Tensor) -> Tensor:
-    """The loss's slope in each logit. The loss is -log P(any right tool) - log P(the outcome)."""
-    tools, risk = logits[..., :-1], logits[..., -1:]
-    right = tools.masked_fill(~answers, -math.inf)
-    return torch.cat([tools.softmax(2) - right.softmax(2), -outcomes * (-outcomes * risk).sigmoid()], dim=2)
-
-
-def _clip(residuals: Tensor, products: Tensor, clip: float, room: Tensor | float) -> None:
-    """Scale each unit's residuals in place, so that its gradient Σᵢ rᵢ⊗xᵢ is no longer than `room`."""
-    terms = (residuals @ residuals.mT) * products
+def _clipped(residuals: Tensor, features: Tensor, room: Tensor | float) -> Tensor:
+    """Sum the units' gradients Σᵢ rᵢ⊗xᵢ, each scaled to be no longer than `room`, without building them."""
+    terms = (residuals @ residuals.mT) * (features @ features.mT) / FEATURE_SCALE**2
     # The terms can cancel, so add more than rounding can have taken: the length is never under-estimated.
     squared = terms.sum(dim=(1, 2)) + _ROUNDING * terms.diagonal(dim1=1, dim2=2).sum(dim=1)
-    residuals *= (room / squared.clamp(min=clip**2).sqrt()).view(-1, 1, 1)
+    scales = room / squared.clamp(min=CLIP**2).sqrt() / FEATURE_SCALE
+    return (residuals * scales.view(-1, 1, 1)).flatten(0, 1).T @ features.flatten(0, 1)

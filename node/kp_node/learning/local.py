@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_node.learning.context import prior_of
 from kp_node.learning.encoder import Encoder
 from kp_node.learning.features import FEATURE_SCALE, Examples, examples_of
 from kp_node.learning.prediction import Matrix, Prediction, blend, sigmoid, softmax
@@ -22,7 +23,7 @@ from kp_proto.units import ReasoningTrace
 
 _HOLD_OUT_EVERY = 5
 _LANDMARKS = 1024
-_ITERATIONS = 60
+_ITERATIONS, _MOMENTUM, _STEP, _RISK_STEP = 50, 0.9, 10.0, 0.1
 _SHARES = (1.0, 0.75, 0.5, 0.25)
 
 
@@ -122,7 +123,7 @@ def train_local(
         return None
     table = _Table.of(examples)
     held = table.units % _HOLD_OUT_EVERY == _HOLD_OUT_EVERY - 1
-    weights, mix, held_out, knows_risk = shape.initial(), Mix(), None, False
+    weights, mix, held_out, knows_risk = examples.prior, Mix(), None, False
     if held.any() and not held.all():
         seen, unseen = table[~held], table[held]
         weights = _fit(shape, seen, weights)
@@ -131,14 +132,14 @@ def train_local(
         accuracy = _accuracy(local, shape, unseen)
         held_out = HeldOut(len(unseen.units), accuracy, None, accuracy)
         if shared is not None:
-            other = Prediction.of(*shared, unseen.features)
+            other = Prediction.of(shared[0], shared[1] + prior_of(shared[0], encoder), unseen.features)
             familiarity = _familiarity(unseen.features, _landmarks(seen, encoder))
             mix = _choose_mix(local, other, familiarity, shape, unseen)
             mixed = _accuracy(mix.apply(local, other, familiarity), shape, unseen)
             held_out = replace(held_out, shared=_accuracy(other, shape, unseen), mixed=mixed)
     weights = _fit(shape, table, weights)
     if not knows_risk:
-        shape.rows(weights)[-1] = 0
+        shape.risk_head(weights)[:] = 0
     return LocalModel(shape, weights, _landmarks(table, encoder), mix, held_out)
 
 
@@ -148,16 +149,19 @@ def _tools_seen(units: Sequence[Sequence[ReasoningTrace]]) -> list[str]:
 
 
 def _fit(shape: Shape, table: _Table, start: Weights) -> Weights:
-    weights = start.copy()
-    rows = shape.rows(weights)
-    velocity = np.zeros_like(rows)
-    targets = (table.answers / table.answers.sum(axis=1, keepdims=True)).astype(np.float32)
+    """Nesterov's method on the whole table. Stopping early keeps it from overfitting."""
+    weights, velocity = start.copy(), np.zeros_like(start)
+    for_tools, for_risk = np.hsplit(table.features, [shape.tool_features])
+    step = _STEP / len(table.units)
     for _ in range(_ITERATIONS):
-        residuals = table.features @ (rows + 0.9 * velocity).T
-        residuals[:, :-1] = softmax(residuals[:, :-1]) - targets
-        residuals[:, -1] = -table.outcomes * sigmoid(-table.outcomes * residuals[:, -1])
-        velocity = 0.9 * velocity - 8 / len(residuals) * (residuals.T @ table.features)
-        rows += velocity
+        velocity *= _MOMENTUM
+        ahead = weights + velocity
+        logits = for_tools @ shape.rows(ahead).T
+        tools = softmax(logits) - softmax(np.where(table.answers, logits, -np.inf))
+        risk = -table.outcomes * sigmoid(-table.outcomes * (for_risk @ shape.risk_head(ahead)))
+        shape.rows(velocity)[:] -= step * (tools.T @ for_tools)
+        shape.risk_head(velocity)[:] -= step * _RISK_STEP * (risk @ for_risk)
+        weights += velocity
     return weights
 
 

@@ -21,9 +21,10 @@ class Prediction:
 
     @classmethod
     def of(cls, shape: Shape, weights: Weights, features: Matrix) -> Self:
-        rows = shape.rows(weights)
-        logits = features @ rows.T
-        return cls(shape.tools, softmax(logits[:, :-1]), sigmoid(logits[:, -1]) if rows[-1].any() else None)
+        for_tools, for_risk = np.hsplit(features, [shape.tool_features])
+        risk_head = shape.risk_head(weights)
+        risks = sigmoid(for_risk @ risk_head) if risk_head.any() else None
+        return cls(shape.tools, softmax(for_tools @ shape.rows(weights).T), risks)
 
     def over(self, tools: Sequence[str]) -> Matrix:
         """The probabilities of `tools`, with zero for those that the model does not know."""
@@ -48,4 +49,5 @@ def softmax(logits: Matrix) -> Matrix:
 
 
 def sigmoid(logits: Matrix) -> Matrix:
-    return ((1 + np.tanh(logits / 2)) / 2).astype(np.float32, copy=False)
+    chances: Matrix = (1 + np.tanh(logits / 2)) / 2
+    return chances
