@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import Field
 
 from kp_node.policy.rules import Ceiling
+from kp_runtime.schedule import CronLine, Schedule
 from kp_runtime.settings import Settings
 
 
@@ -43,9 +44,14 @@ class RetentionSettings(Settings):
     days: float | None = Field(default=None, gt=0, le=36_500)
 
 
+class SharingSettings(Schedule):
+    schedule: CronLine = "0 3 * * *"
+
+
 class Config(Settings):
     privacy: Ceiling = Ceiling()
     federation: FederationSettings = FederationSettings()
+    sharing: SharingSettings = SharingSettings()
     ledger: LedgerSettings = LedgerSettings()
     api: ApiSettings = ApiSettings()
     otlp: OtlpSettings = OtlpSettings()
