@@ -29,3 +29,10 @@ MAX_UNIT_STEPS = 32  # Steps of one privacy unit that feed a gradient
 MAX_WEIGHT = 1e4  # Magnitude of a model weight
 MAX_UPDATE_VALUES = 2**20  # Values in one masked update
 MAX_MESSAGE_BYTES = 16 * MIB  # One message between a node and the coordinator
+
+# The pool
+MAX_PATTERN_CALLS = 16  # Calls of a run that its pattern keeps, after repeats are collapsed
+MAX_PATTERN_MS = 120_000  # Duration that a run counts for in its pattern's average
+MAX_RELEASE_PATTERNS = 2000  # Patterns in one release; the most used go first
+MAX_CONTRIBUTION_BYTES = 256 * KIB  # One shared pattern, procedure or SKILL.md
+MAX_POOL_ENTRIES = 200_000  # Entries in the pool, and in a node's mirror of it

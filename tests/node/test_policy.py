@@ -96,7 +96,7 @@ def test_a_second_copy_can_tighten_the_first_for_good(home):
     store(home, kp_trace(), kp_trace(level="private"), kp_trace())
     skills.apply_to_stored(home.db, home.config.privacy, "support")
     assert stored(home) == ["private"]
-    assert not budget.eligible(home.db, "support", 1).units
+    assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
 
 
 def test_logs_loaded_without_their_skill_can_be_filed_later(home):

@@ -13,8 +13,9 @@ from kp_proto.masking import SIGMA
 
 RHO_UNIT = 1e-12
 
-# δ pays for three things: turning ρ into ε, the threshold on patterns, and the sampler's finite table.
-CONVERSION_SHARE, THRESHOLD_SHARE, SAMPLER_SHARE = 0.75, 0.24, 0.01
+# For gradients, δ pays for turning ρ into ε and for the sampler's finite table. A pattern's threshold needs
+# no share: only a unit that has spent nothing gives a pattern, and that takes its whole budget.
+CONVERSION_SHARE, SAMPLER_SHARE = 0.99, 0.01
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import hashlib
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 
 from kp_node.boundary.accounting import lifetime_rho
@@ -14,13 +15,19 @@ from kp_proto.errors import KPError
 from kp_runtime.database import Database
 
 # A conversation is as strict as its strictest trace, whichever skill that trace is filed under.
-_MAY_TRAIN = """
-    spent + :rho <= lifetime_rho(epsilon, delta)
-    AND EXISTS (SELECT 1 FROM units INDEXED BY units_by_privacy_unit
-                WHERE privacy_unit = privacy_units.id AND privacy_level = 'federated' AND skill = :skill)
-    AND NOT EXISTS (SELECT 1 FROM units
-                    WHERE privacy_unit = privacy_units.id AND 'private' IN (privacy_level, visibility))
-"""
+_TRACES = "SELECT 1 FROM units INDEXED BY units_by_privacy_unit WHERE privacy_unit = privacy_units.id"
+_AFFORDS = "spent + :rho <= lifetime_rho(epsilon, delta)"
+
+
+class Channel(Enum):
+    """A way for traces to shape a message, and the condition on which a privacy unit may use it."""
+
+    GRADIENT = f"""{_AFFORDS}
+        AND EXISTS ({_TRACES} AND privacy_level = 'federated' AND skill = :skill)
+        AND NOT EXISTS ({_TRACES} AND 'private' IN (privacy_level, visibility))"""
+    PATTERN = f"""{_AFFORDS} AND spent = 0
+        AND EXISTS ({_TRACES} AND skill = :skill)
+        AND NOT EXISTS ({_TRACES} AND (privacy_level, visibility) != ('aggregated', 'network'))"""
 
 
 class StaleError(KPError):
@@ -46,22 +53,22 @@ class Roster:
         return Roster(dict(self.units.items() & other.units.items()))
 
 
-def eligible(db: Database, skill: str, rho: int) -> Roster:
-    """The units that may feed a gradient for the skill, and can pay for it."""
+def eligible(db: Database, channel: Channel, skill: str, rho: int) -> Roster:
+    """The units that of a skill that may use the channel, and can pay for it."""
     db.sql.register_function(lifetime_rho, deterministic=True)
     query = f"""SELECT id, revision FROM privacy_units
-                WHERE id IN (SELECT privacy_unit FROM units WHERE skill = :skill) AND {_MAY_TRAIN}
+                WHERE id IN (SELECT privacy_unit FROM units WHERE skill = :skill) AND {channel.value}
                 ORDER BY id"""
     return Roster(dict(db.execute(query, {"skill": skill, "rho": rho}).fetchall()))
 
 
-def charge(db: Database, roster: Roster, skill: str, rho: int) -> None:
+def charge(db: Database, roster: Roster, channel: Channel, skill: str, rho: int) -> None:
     """Charge every unit of the roster, inside the gate's transaction, unless one may no longer take part."""
     db.sql.register_function(lifetime_rho, deterministic=True)
     charged = db.execute(
         f"""UPDATE privacy_units SET spent = spent + :rho
             WHERE (id, revision) IN (SELECT privacy_unit, revision FROM roster_units WHERE roster = :roster)
-            AND {_MAY_TRAIN}""",
+            AND {channel.value}""",
         {"roster": _save(db, roster), "skill": skill, "rho": rho},
     ).rowcount
     if charged != len(roster.units):

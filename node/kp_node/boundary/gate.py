@@ -4,19 +4,33 @@
 call `release` with the exact bytes before each write to a socket, so nothing unlisted is ever sent.
 """
 
+import re
 from collections.abc import Callable
 
 from google.protobuf.message import Message
 
 from kp_node.boundary import budget, ledger
-from kp_node.boundary.accounting import Terms
-from kp_node.boundary.messages import POLLS, CycleKey, Enrolment, Gradient, Listed, Refusal
+from kp_node.boundary.accounting import Terms, lifetime_rho
+from kp_node.boundary.budget import Channel, Roster
+from kp_node.boundary.messages import (
+    POLLS,
+    Authored,
+    CycleKey,
+    Enrolment,
+    Gradient,
+    Listed,
+    Patterns,
+    Refusal,
+    Vote,
+    Withdrawal,
+)
 from kp_node.home import Home
 from kp_node.policy.rules import Policy
-from kp_node.store import peers
+from kp_node.store import approvals, peers
 from kp_proto.errors import KPError
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Round
+from kp_proto.wire.pool_pb2 import Contribution, PatternRelease
 
 
 class ForbiddenError(KPError):
@@ -49,6 +63,11 @@ class Gate:
             ledger.count_poll(self._home.db, kind)
         elif not ledger.lists(self._home.db, body):
             raise ForbiddenError(f"this {name} is not in the ledger")
+        # These may have waited in the outbox while their skill was tightened or their approval was voided.
+        elif isinstance(request, PatternRelease):
+            _verified_release(self._home, request)
+        elif isinstance(request, Contribution):
+            _verified_approval(self._home, request)
 
     def _check(self, message: Listed) -> dict[str, object]:
         """Raise unless the message may leave now. Returns what its ledger entry says of it."""
@@ -63,15 +82,42 @@ class Gate:
             case Gradient(plan, round_, terms, roster, update):
                 if terms != terms_of(self._home, plan, round_, len(update.values) // 8):
                     raise budget.StaleError("ε or the pinned peers changed while the gradient was computed")
-                budget.charge(self._home.db, roster, plan.model, terms.rho)
                 return {
                     "kind": "gradient",
                     **self._cycle(plan),
                     "round": round_.number,
                     "cohort": len(round_.cohort),
                     "noise_sources": terms.noise_sources,
-                    "charge": {"rho": terms.rho, "units": len(roster.units), "commitment": roster.commitment},
+                    "charge": self._charge(roster, Channel.GRADIENT, plan.model, terms.rho),
                 }
+            case Patterns(policy, roster, release):
+                if policy != _verified_release(self._home, release):
+                    raise budget.StaleError("the skill's ε changed while its patterns were counted")
+                rho = lifetime_rho(policy.epsilon, policy.delta)
+                return {
+                    "kind": "patterns",
+                    "skill": release.skill,
+                    "policy": policy.settings(),
+                    "patterns": len(release.patterns),
+                    "charge": self._charge(roster, Channel.PATTERN, release.skill, rho),
+                }
+            case Authored(contribution):
+                approval = _verified_approval(self._home, contribution)
+                return {
+                    "kind": "authored",
+                    "skill": approval.skill,
+                    "policy": self._home.skills().policy(approval.skill).settings(),
+                    "entry": approval.entry_id,
+                    "approved_at": approval.approved_at,
+                }
+            case Withdrawal(request):
+                return {"kind": "withdrawal", "entry": _verified_entry_id(request.entry_id)}
+            case Vote(ballot):
+                return {"kind": "vote", "entry": _verified_entry_id(ballot.entry_id), "valid": ballot.valid}
+
+    def _charge(self, roster: Roster, channel: Channel, skill: str, rho: int) -> dict[str, object]:
+        budget.charge(self._home.db, roster, channel, skill, rho)
+        return {"rho": rho, "units": len(roster.units), "commitment": roster.commitment}
 
     def _cycle(self, plan: Plan) -> dict[str, object]:
         policy = training_policy(self._home, plan).settings()
@@ -90,3 +136,30 @@ def terms_of(home: Home, plan: Plan, round_: Round, size: int) -> Terms:
     trusted = peers.count_trusted(home.db, (member.identity for member in round_.cohort))
     colluders = home.config.federation.tolerated_colluders
     return Terms.of(training_policy(home, plan), plan.rounds, size, trusted=trusted, colluders=colluders)
+
+
+def _verified_release(home: Home, release: PatternRelease) -> Policy:
+    """The skill shares patterns, and every word of the release is in its SKILL.md."""
+    installed = home.skills().installed.get(release.skill)
+    if installed is None or not installed.policy.sends_patterns:
+        raise ForbiddenError(f"{release.skill!r} is not an aggregated skill with visibility network")
+    tools = {tool for pattern in release.patterns for stage in pattern.stages for tool in stage.tools}
+    if release.domain != installed.domain or not tools <= set(installed.skill.tool_names):
+        raise ForbiddenError(f"the release holds a word that is not in the SKILL.md of {release.skill!r}")
+    return installed.policy
+
+
+def _verified_approval(home: Home, contribution: Contribution) -> approvals.Approval:
+    skills = home.skills()  # first, since tightening a skill or a unit voids its approvals
+    approval = approvals.of_content(home.db, contribution.content)
+    if approval is None or not skills.policy(approval.skill).sends_patterns:
+        raise ForbiddenError(
+            "the operator has not approved this text, or it has changed or been tightened since"
+        )
+    return approval
+
+
+def _verified_entry_id(entry_id: str) -> str:
+    if not re.fullmatch(r"kp:(pattern|sop|skill):[0-9a-f]{32}", entry_id):
+        raise ForbiddenError(f"{entry_id!r} is not the id of a pool entry: see `kp-node pool`")
+    return entry_id

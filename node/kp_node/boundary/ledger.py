@@ -53,7 +53,8 @@ def root(db: Database) -> bytes:
 
 def drop_bytes_before(db: Database, moment: datetime) -> None:
     db.execute(
-        "DELETE FROM ledger_bytes WHERE (SELECT time FROM ledger WHERE number = ledger_bytes.number) < ?",
+        """DELETE FROM ledger_bytes WHERE number NOT IN (SELECT number FROM outbox)
+           AND (SELECT time FROM ledger WHERE number = ledger_bytes.number) < ?""",
         (timestamp(moment),),
     )
 

@@ -1,9 +1,14 @@
-"""The closed list of what a node can send. The gate takes nothing else."""
+"""The closed list of what a node can send. The gate takes nothing else.
+
+Only `Gradient` and `Patterns` depend on traces, and only `Authored` holds free text.
+"""
 
 from dataclasses import dataclass
 
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.budget import Roster
+from kp_node.policy.rules import Policy
+from kp_proto.wire import pool_pb2
 from kp_proto.wire.cycle_pb2 import MaskedUpdate, Plan, Reply, Round, SignedKey
 from kp_proto.wire.cycle_pb2 import Refusal as Reason
 from kp_proto.wire.membership_pb2 import EnrolRequest
@@ -30,7 +35,7 @@ class CycleKey:
 
 @dataclass(frozen=True)
 class Gradient:
-    """A clipped, noised and masked sum over the roster's units. The only message that depends on traces."""
+    """A clipped, noised and masked sum over the roster's units."""
 
     plan: Plan
     round: Round
@@ -54,8 +59,39 @@ class Refusal:
         return Reply(refusal=self.reason)
 
 
+@dataclass(frozen=True)
+class Patterns:
+    """Noised counts of the tool sequences of the roster's units, in words from the skill."""
+
+    policy: Policy
+    roster: Roster
+    payload: pool_pb2.PatternRelease
+
+
+@dataclass(frozen=True)
+class Authored:
+    """A scrubbed pattern, procedure or SKILL.md, whose exact text the operator approved."""
+
+    payload: pool_pb2.Contribution
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    """The id of a pool entry, from the operator."""
+
+    payload: pool_pb2.Withdrawal
+
+
+@dataclass(frozen=True)
+class Vote:
+    """The id of a pool entry and the operator's yes or no."""
+
+    payload: pool_pb2.Ballot
+
+
 CycleReply = CycleKey | Gradient | Refusal
-Listed = Enrolment | CycleReply
+PoolMessage = Patterns | Authored | Withdrawal | Vote
+Listed = Enrolment | CycleReply | PoolMessage
 """The messages that get a ledger entry."""
 
 POLLS = {
@@ -65,5 +101,6 @@ POLLS = {
     "flwr.proto.PullMessagesRequest": ("poll", {"node"}),
     "kp.v1.SyncRequest": ("sync", {"revision"}),
     "kp.v1.FetchModelRequest": ("fetch", {"name"}),
+    "kp.v1.MirrorRequest": ("mirror", {"epoch", "cursor"}),
 }
 """The messages that are only counted: for each protobuf type, its kind and the fields that it may set."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from kp_node.boundary import budget
 from kp_node.boundary.accounting import Terms
-from kp_node.boundary.budget import Roster, StaleError
+from kp_node.boundary.budget import Channel, Roster, StaleError
 from kp_node.boundary.gate import ForbiddenError, terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
 from kp_node.home import Home
@@ -88,7 +88,7 @@ class Participant:
         terms = Terms.of(training_policy(home, plan), plan.rounds, shape.update_size)
         if terms.clip <= 0:
             raise ProtocolError(f"{plan.rounds} rounds leave no room for a signal at this skill's ε")
-        roster = budget.eligible(home.db, plan.model, terms.rho)
+        roster = budget.eligible(home.db, Channel.GRADIENT, plan.model, terms.rho)
         data = TrainingSet(home, plan.model, shape, list(roster.units))
         noise.table()  # built now, so that the first round takes no longer than the rest
         secret = X25519PrivateKey.from_private_bytes(secrets.token_bytes(32))
@@ -110,7 +110,9 @@ class Participant:
         for attempt in range(_ATTEMPTS):
             terms = terms_of(self._home, session.plan, round_, session.shape.update_size)
             if attempt:
-                still_eligible = budget.eligible(self._home.db, session.plan.model, terms.rho)
+                still_eligible = budget.eligible(
+                    self._home.db, Channel.GRADIENT, session.plan.model, terms.rho
+                )
                 session.roster = session.roster.within(still_eligible)
             with suppress(StaleError):
                 admit(self._gradient(session, round_, weights, terms, session.roster))

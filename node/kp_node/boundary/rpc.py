@@ -12,7 +12,15 @@ from kp_node.home import Home
 from kp_node.keys import private_pem
 from kp_node.store.membership import Membership
 from kp_proto import limits
-from kp_proto.errors import AuthenticationError, KPError, NotFoundError, ProtocolError, UnreachableError
+from kp_proto.errors import (
+    AuthenticationError,
+    KPError,
+    NotFoundError,
+    ProtocolError,
+    RateLimitError,
+    UnreachableError,
+    ValidationError,
+)
 
 Response = TypeVar("Response", bound=Message)
 
@@ -24,11 +32,14 @@ _OPTIONS = (
 _ERRORS: dict[grpc.StatusCode, type[KPError]] = {
     grpc.StatusCode.UNAUTHENTICATED: AuthenticationError,
     grpc.StatusCode.PERMISSION_DENIED: AuthenticationError,
+    grpc.StatusCode.INVALID_ARGUMENT: ValidationError,
+    grpc.StatusCode.FAILED_PRECONDITION: ValidationError,
     grpc.StatusCode.NOT_FOUND: NotFoundError,
     grpc.StatusCode.UNAVAILABLE: UnreachableError,
     grpc.StatusCode.DEADLINE_EXCEEDED: UnreachableError,
     grpc.StatusCode.CANCELLED: UnreachableError,
 }
+_LONGEST_WAIT_SECONDS = 86_400
 
 
 class Coordinator:
@@ -50,6 +61,10 @@ class Coordinator:
         try:
             answer = send(body, timeout=timeout)
         except grpc.RpcError as error:
+            if wait := next(
+                (value for key, value in error.trailing_metadata() or () if key == "retry-after"), ""
+            ):
+                raise RateLimitError(f"{self._address} asks this node to slow down", _seconds(wait)) from None
             kind = _ERRORS.get(error.code(), ProtocolError)
             verb = "cannot reach" if kind is UnreachableError else "refused by"
             raise kind(f"{verb} {self._address}: {(error.details() or '')[:300]}") from None
@@ -60,3 +75,10 @@ class Coordinator:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._channel.close()
+
+
+def _seconds(text: str | bytes) -> float:
+    try:
+        return max(1, min(_LONGEST_WAIT_SECONDS, float(text)))
+    except ValueError:
+        raise ProtocolError("the coordinator's retry-after is not a number") from None

@@ -9,6 +9,7 @@ from kp_node.policy.rules import Ceiling, Policy, policy_of, policy_without_skil
 from kp_node.store import journal, levels
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.skill_md import Skill, parse_skill, with_settings
+from kp_proto.units import GENERAL_DOMAIN
 from kp_runtime.database import Database
 
 parse = lru_cache(maxsize=4096)(parse_skill)
@@ -20,6 +21,10 @@ class InstalledSkill:
     skill: Skill
     operator: Ceiling
     policy: Policy
+
+    @property
+    def domain(self) -> str:
+        return self.skill.kp.domain or GENERAL_DOMAIN
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ deltas = st.sampled_from([1e-10, 1e-6, 1e-3])
 
 
 def test_the_shares_of_delta_add_up():
-    assert accounting.CONVERSION_SHARE + accounting.THRESHOLD_SHARE + accounting.SAMPLER_SHARE == 1
+    assert accounting.CONVERSION_SHARE + accounting.SAMPLER_SHARE == 1
 
 
 @settings(max_examples=15)

@@ -92,7 +92,7 @@ def test_a_unit_that_cannot_be_read_counts_as_zero(new_member):
 def test_a_conversation_is_as_strict_as_its_strictest_trace(new_member):
     home = new_member(2)
     store(home, chat_log("run-0", "and now about my salary"))
-    assert list(budget.eligible(home.db, "support", 1).units) == [2]
+    assert list(budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units) == [2]
 
 
 def test_a_conversation_has_one_budget_across_skills_at_its_smallest_epsilon(new_member):

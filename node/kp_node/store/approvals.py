@@ -1,0 +1,47 @@
+"""The texts that the operator has approved. Editing, tightening or erasing their source deletes them."""
+
+import hashlib
+from dataclasses import asdict, dataclass
+
+from kp_runtime.database import Database
+
+_COLUMNS = "content, entry_id, skill, unit, approved_at, sent"
+
+
+@dataclass(frozen=True)
+class Approval:
+    content: str
+    entry_id: str
+    skill: str
+    unit: int | None
+    approved_at: str
+    sent: bool = False
+
+
+def sha256_of(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()
+
+
+def save(db: Database, approval: Approval) -> None:
+    db.sql.table("approvals").insert({"sha256": sha256_of(approval.content), **asdict(approval)}, ignore=True)
+
+
+def of_content(db: Database, content: str) -> Approval | None:
+    rows = db.rows(f"SELECT {_COLUMNS} FROM approvals WHERE sha256 = ?", (sha256_of(content),))
+    return Approval(**rows[0]) if rows else None
+
+
+def unsent(db: Database) -> list[Approval]:
+    return [
+        Approval(**row) for row in db.rows(f"SELECT {_COLUMNS} FROM approvals WHERE NOT sent ORDER BY rowid")
+    ]
+
+
+def mark_sent(db: Database, approval: Approval, number: int) -> None:
+    db.execute("UPDATE approvals SET sent = 1 WHERE sha256 = ?", (sha256_of(approval.content),))
+    if approval.unit is not None:
+        db.execute("INSERT INTO sent_units VALUES (?, ?)", (approval.unit, number))
+
+
+def revoke(db: Database, entry_id: str) -> bool:
+    return bool(db.execute("DELETE FROM approvals WHERE entry_id = ?", (entry_id,)).rowcount)
