@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from kp_node.learning.context import Context, Vector, prior_of
-from kp_node.learning.encoder import Encoder, EncoderError
+from kp_node.learning.encoder import Encoder
 from kp_node.learning.local import LocalModel
 from kp_node.learning.prediction import Matrix, Prediction
 from kp_proto.advisor import Shape, Weights
@@ -37,11 +37,8 @@ class Advisor:
     def __init__(
         self, encoder: Encoder, shared: tuple[Shape, Weights] | None, local: LocalModel | None
     ) -> None:
-        for shape in (shared and shared[0], local and local.shape):
-            if shape and shape.encoder != encoder.id:
-                raise EncoderError(
-                    f"the model needs the encoder {shape.encoder}, and this node has {encoder.id}"
-                )
+        if local is not None:
+            encoder.check_fits(local.shape)
         self._encoder, self._local = encoder, local
         self._shared = shared and (shared[0], shared[1] + prior_of(shared[0], encoder))
 

@@ -116,6 +116,7 @@ def prior_of(shape: Shape, encoder: Encoder) -> Weights:
 
     The shared weights are learned on top of this, so it costs no budget and covers a tool that is new.
     """
+    encoder.check_fits(shape)
     prior = shape.initial()
     shape.rows(prior)[:, : encoder.width] = _NAME_PRIOR * encoder.embed(
         [_words([tool]) for tool in shape.tools]

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 from tokenizers import CompiledTokenizer, Tokenizer
 
+from kp_proto.advisor import Shape
 from kp_proto.errors import KPError
 from kp_runtime.files import make_private_folder, write_private
 
@@ -42,6 +43,10 @@ class Encoder:
         except _UNREADABLE as error:
             raise EncoderError(f"cannot read the encoder in {folder}: {error}; install it again") from None
         self.width: int = self._table.shape[1]
+
+    def check_fits(self, shape: Shape) -> None:
+        if shape.encoder != self.id:
+            raise EncoderError(f"the model needs the encoder {shape.encoder}, and this node has {self.id}")
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         """One row of unit length for each text, or of zeros where it has no tokens. Repeats count once."""

@@ -48,6 +48,26 @@ class Block:
 
 
 @dataclass(frozen=True)
+class Table:
+    """The arrays of a Block, with one example a row."""
+
+    tools: tuple[str, ...]
+    units: NDArray[np.int64]
+    stored: NDArray[np.int8]
+    answers: NDArray[np.bool_]
+    outcomes: NDArray[np.int8]
+
+    def __len__(self) -> int:
+        return len(self.units)
+
+    def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.int64]) -> "Table":
+        return Table(self.tools, self.units[rows], self.stored[rows], self.answers[rows], self.outcomes[rows])
+
+    def features(self) -> NDArray[np.float32]:
+        return self.stored * np.float32(1 / FEATURE_SCALE)
+
+
+@dataclass(frozen=True)
 class Examples:
     shape: Shape
     prior: Weights
@@ -56,6 +76,15 @@ class Examples:
 
     def __len__(self) -> int:
         return self.unit_count
+
+    def table(self) -> Table:
+        return Table(
+            self.shape.tools,
+            np.concatenate([block.units.repeat(block.length) for block in self.blocks]),
+            np.concatenate([unit for block in self.blocks for unit in block.features]),
+            np.concatenate([unit for block in self.blocks for unit in block.answers]),
+            np.concatenate([block.outcomes.ravel() for block in self.blocks]),
+        )
 
     def batches(self, active: NDArray[np.bool_]) -> Iterator[Block]:
         """The active units, in the very blocks that they would form if there were no others."""

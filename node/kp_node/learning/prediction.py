@@ -33,15 +33,6 @@ class Prediction:
         return padded[:, [columns.get(tool, -1) for tool in tools]]
 
 
-def blend(local: Prediction, shared: Prediction, share: Matrix) -> Prediction:
-    """Give the local model its `share` of each answer. A model with no risks leaves them to the other."""
-    tools = tuple(dict.fromkeys(local.tools + shared.tools))
-    probabilities = share[:, None] * local.over(tools) + (1 - share[:, None]) * shared.over(tools)
-    if local.risks is None or shared.risks is None:
-        return Prediction(tools, probabilities, shared.risks if local.risks is None else local.risks)
-    return Prediction(tools, probabilities, share * local.risks + (1 - share) * shared.risks)
-
-
 def softmax(logits: Matrix) -> Matrix:
     powers: Matrix = np.exp(logits - logits.max(axis=1, keepdims=True))
     powers /= powers.sum(axis=1, keepdims=True)
