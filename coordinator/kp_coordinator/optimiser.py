@@ -23,6 +23,9 @@ MAX_STEP = 30.0
 RISK_STEP = 0.5
 """The risk head's step, as a share of the tool head's."""
 
+MEMORY = 0.95
+"""What a cycle keeps of earlier cycles' evidence, so that an old model can still follow a change."""
+
 SIGNIFICANT = 4.0
 """How many standard deviations a count must reach to be more than noise."""
 
@@ -77,7 +80,7 @@ class Optimiser:
         return min(self._signal() * math.sqrt(rounds), MAX_STEP / NOISE_STEP * rounds)
 
     def _earlier_evidence(self) -> float:
-        return math.expm1(self._start[EVIDENCE])
+        return MEMORY * math.expm1(self._start[EVIDENCE])
 
 
 def _in_range(weights: NDArray[np.float64]) -> Weights:

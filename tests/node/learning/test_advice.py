@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks.simulate import RHO, run_cycle
+from kp_node.intake.chat import steps_of
+from kp_node.learning.advice import Advisor
+from kp_node.learning.encoder import EncoderError
+from kp_node.learning.features import examples_of
+from kp_node.learning.local import LocalModel, train_local
+from kp_proto.advisor import DEFAULT_ROUNDS, Shape
+from kp_proto.errors import NotFoundError
+from tests.node.learning.runs import TASKS, TOOLS, generate, questions, user
+
+OWN = tuple(TASKS)[:2]
+
+
+def federate(encoder, units, rho=RHO[4]):
+    examples = examples_of(units, Shape(TOOLS, encoder.id), encoder)
+    return examples.shape, run_cycle(examples, 3, rho, DEFAULT_ROUNDS, np.random.default_rng(0))
+
+
+@pytest.fixture(scope="module")
+def shared(encoder):
+    return federate(encoder, generate(600, labelled=True))
+
+
+def first_tools(advisor, histories, model):
+    return [advice.tools[0].name for advice in advisor.advise(histories, model)]
+
+
+def test_three_small_nodes_learn_tools_and_risk(encoder, shared):
+    histories, answers = questions()
+    advisor = Advisor(encoder, shared, None)
+    assert first_tools(advisor, histories, "shared") == first_tools(advisor, histories, "both") == answers
+    risks = [advice.failure_risk for advice in advisor.advise(histories, "shared")]
+    assert min(risks[:2]) > max(risks[2:])
+
+
+def test_training_is_stable_with_the_signal_of_a_million_units(encoder):
+    histories, answers = questions()
+    advisor = Advisor(encoder, federate(encoder, generate(100), rho=RHO[4] * 10**8), None)
+    assert first_tools(advisor, histories, "shared") == answers
+    assert all(advice.failure_risk is None for advice in advisor.advise(histories, "shared"))
+
+
+def test_mix_knows_the_work_that_the_local_model_has_not_seen(encoder, shared):
+    histories, answers = questions()
+    local = train_local(generate(100, OWN), TOOLS, encoder, shared)
+    advisor = Advisor(encoder, shared, LocalModel.from_bytes(local.to_bytes()))
+    assert first_tools(advisor, histories, "both") == answers
+    assert first_tools(advisor, histories, "local")[:4] == answers[:4]
+    assert first_tools(advisor, histories, "local") != answers
+    assert advisor.advise(histories, "both") == Advisor(encoder, shared, local).advise(histories, "both")
+
+
+@pytest.mark.parametrize("swapped", [[1, 2, 3, 4, 5, 6, 0], [0, 5, 2, 3, 4, 1, 6]])
+def test_poisoned_shared_model_does_not_hurt_own_work(encoder, shared, swapped):
+    shape, weights = shared[0], shared[1] * 100
+    shape.rows(weights)[:] = shape.rows(weights)[swapped]
+    local = train_local(generate(200, OWN), TOOLS, encoder, (shape, weights))
+    histories, answers = questions(OWN)
+    assert local.held_out.shared < local.held_out.mixed == local.held_out.local == 1
+    assert first_tools(Advisor(encoder, (shape, weights), local), histories, "both") == answers
+
+
+def test_models_with_different_tools_mix_into_one_ranked_distribution(encoder, shared):
+    local = train_local(generate(50, OWN), ("t2", "t1", "t0", "extra"), encoder, shared)
+    for advice in Advisor(encoder, shared, local).advise([[], *questions()[0]], "both"):
+        tools = json.loads(json.dumps(advice.to_dict()))["tools"]
+        chances = [tool["probability"] for tool in tools]
+        assert {tool["name"] for tool in tools} == {*TOOLS, "extra"}
+        assert chances == sorted(chances, reverse=True)
+        assert sum(chances) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_risk_needs_evidence_in_the_nodes_own_traces(encoder, shared, labelled):
+    local = train_local(generate(200, OWN, labelled), TOOLS, encoder, shared)
+    for model in ("local", "both"):
+        (advice,) = Advisor(encoder, shared, local).advise(questions()[0][:1], model)
+        assert advice.failure_risk > 0.5 if labelled else advice.failure_risk is None
+
+
+def test_untrained_model_goes_by_the_tools_names(encoder):
+    shape = Shape(("getWeather", "bank.check_balance", "book-flight"), encoder.id)
+    histories = [steps_of([user(text)]) for text in ("how is the weather", "my balance", "I need a flight")]
+    assert first_tools(Advisor(encoder, (shape, shape.initial()), None), histories, "shared") == [
+        *shape.tools
+    ]
+
+
+def test_local_model_from_one_unit_with_no_tool_list(encoder):
+    local = train_local(generate(1, OWN[:1]), (), encoder, None)
+    assert (local.shape.tools, local.held_out) == (TASKS[OWN[0]], None)
+    assert train_local([], (), encoder, None) is None
+    assert train_local(generate(5), ("unused",), encoder, None) is None
+
+
+def test_missing_model_and_wrong_encoder_are_errors(encoder):
+    with pytest.raises(NotFoundError, match="no shared model"):
+        Advisor(encoder, None, None).advise([[]], "shared")
+    other = Shape(TOOLS, "384-" + "0" * 64)
+    with pytest.raises(EncoderError, match=other.encoder):
+        Advisor(encoder, (other, other.initial()), None)
+
+
+def test_advice_does_not_load_torch():
+    check = "import sys, kp_node.learning.advice; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+from kp_node.intake.chat import steps_of
+from kp_node.learning.context import Context
+from kp_node.learning.features import FEATURE_SCALE, examples_of
+from kp_proto.advisor import Shape
+from kp_proto.limits import MAX_UNIT_STEPS
+from kp_proto.units import Step
+from tests.node.learning.runs import TOOLS, calls, generate, unit, user
+
+
+@pytest.fixture
+def table_of(encoder):
+    return lambda *units: examples_of(iter(units), Shape(TOOLS, encoder.id), encoder).table()
+
+
+def test_training_sees_exactly_what_advice_would(encoder, table_of):
+    messages = [
+        {"role": "system", "content": "Be brief."},
+        user("refund my kettle"),
+        *calls("t0", text="I will call t0", result="Error: no such order"),
+        *calls("t1", "t2", text="Now t1 and t2"),
+        {"role": "assistant", "content": "Anything else?"},
+        user("my password"),
+        *calls("t3", text="t3 it is"),
+    ]
+    cuts = [index for index, message in enumerate(messages) if "tool_calls" in message]
+    for cut, trained in zip(cuts, table_of(unit(*messages)).features(), strict=True):
+        context = Context(encoder)
+        for step in steps_of(messages[:cut]):
+            context.add(step)
+        assert np.abs(context.features() - trained).max() <= 0.51 / FEATURE_SCALE
+
+
+def test_calls_issued_together_are_one_example_and_unlisted_tools_are_none(table_of):
+    table = table_of(unit(user("hi"), *calls("t1", "other", "t2"), *calls("other"), *calls("t0")))
+    assert [np.flatnonzero(answer).tolist() for answer in table.answers] == [[1, 2], [0]]
+
+
+def test_outcomes(table_of):
+    units = [unit(user("hi"), *calls("t0"), success=success) for success in (False, True, None)]
+    assert table_of(*units).outcomes.tolist() == [1, -1, 0]
+
+
+def test_conversation_is_capped_across_its_traces(table_of):
+    table = table_of(unit(user("hi"), *calls("t0"), *calls("t1"), *calls("t2")) * MAX_UNIT_STEPS)
+    assert table.units.tolist() == [0] * MAX_UNIT_STEPS
+
+
+def test_features_depend_on_their_unit_alone(table_of):
+    units = generate(20)
+    together = table_of(*units)
+    assert np.array_equal(together[together.units == 13].stored, table_of(units[13]).stored)
+
+
+def test_unit_that_fails_part_way_has_no_examples_and_keeps_its_place(table_of):
+    good = unit(user("hi"), *calls("t0"))
+    assert table_of([*good, None], [], good).units.tolist() == [2]
+
+
+def test_trace_without_extension_keys_uses_its_objective_and_each_call(table_of):
+    def plain(objective):
+        (trace,) = unit(user(objective), *calls("t0"))
+        steps = [
+            Step(step_id=n, type="tool_call", tool={"name": f"t{n}", "mcp_server": "s"}) for n in range(2)
+        ]
+        return [trace.model_copy(update={"steps": steps})]
+
+    table = table_of(plain("refund my kettle"), plain("book a flight"))
+    assert table.answers.argmax(axis=1).tolist() == [0, 1, 0, 1]
+    assert len(np.unique(table.stored, axis=0)) == 4
