@@ -66,6 +66,15 @@ class _Part(BaseModel):
         return self
 
 
+class Quality(_Part):
+    """The four parts of a trace's quality score."""
+
+    complexity: Fraction
+    novelty: Fraction
+    tool_diversity: Fraction
+    outcome: Fraction
+
+
 class Metadata(_Part):
     created_at: Annotated[str, BeforeValidator(_in_utc)] = Field(default_factory=timestamp)
     agent_id: str | None = None
@@ -78,6 +87,7 @@ class Metadata(_Part):
     validated_by: list[str] | None = None
     x_policy_inherited: bool | None = None
     x_outcome_unknown: bool | None = None
+    x_quality: Quality | None = None
 
 
 # What a node fills in on arrival, and so no part of what the sender said.
@@ -91,6 +101,7 @@ _SET_ON_ARRIVAL: Final[dict[str, Any]] = {
         "privacy_level",
         "visibility",
         "x_policy_inherited",
+        "x_quality",
     },
 }
 

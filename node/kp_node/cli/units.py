@@ -1,13 +1,24 @@
 """Finding, exporting and erasing stored units."""
 
+import json
+import re
 import sys
-from typing import Annotated
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from typing import Annotated, Literal, TypeVar
 
 import typer
 
 from kp_node.cli.context import open_home
+from kp_proto.errors import KPError, NotFoundError, ValidationError
+from kp_runtime.terminal import JsonOption, print_json, print_table, say
 
 app = typer.Typer()
+
+Text = TypeVar("Text", bound=str | None)
+
+_TITLE_LENGTH = 70
+_HOURS = {"h": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "y": 8760, "year": 8760}
 
 
 @app.command()
@@ -21,3 +32,98 @@ def export(
     home = open_home(context)
     home.skills()
     sys.stdout.buffer.writelines(f"{text}\n".encode() for text in export(home.db, skill))
+
+
+@app.command()
+def search(
+    context: typer.Context,
+    text: Annotated[
+        str, typer.Argument(help="What to look for. With none, the newest units are listed.")
+    ] = "",
+    mode: Annotated[Literal["both", "words", "meaning"], typer.Option(help="How to match.")] = "both",
+    skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's units.")] = None,
+    domain: Annotated[str | None, typer.Option(metavar="NAME", help="Only this task domain.")] = None,
+    types: Annotated[
+        list[str] | None, typer.Option("--type", help="ReasoningTrace, ToolCallPattern or ExpertSOP.")
+    ] = None,
+    min_quality: Annotated[float | None, typer.Option(help="The lowest quality score, from 0 to 1.")] = None,
+    limit: Annotated[int, typer.Option(help="How many units to show.")] = 20,
+    offset: Annotated[int, typer.Option(help="How many units to skip.")] = 0,
+    as_json: JsonOption = False,
+) -> None:
+    """Find stored units by their words and their meaning."""
+    from kp_node.search import Query, search
+
+    query = Query(_typed(text), mode, _typed(domain), types or (), _typed(skill), min_quality, limit, offset)
+    page = search(open_home(context), None, query)
+    found = [json.loads(entry.json) for entry in page.entries]
+    if as_json:
+        print_json({"data": found, "total": page.total, "offset": offset, "limit": limit})
+        return
+    rows = []
+    for entry, unit in zip(page.entries, found, strict=True):
+        title = " ".join((unit.get("name") or unit["task"]["objective"]).split())[:_TITLE_LENGTH]
+        rows.append((entry.id, entry.skill, f"{unit['metadata']['quality_score']:.2f}", title))
+    if rows:
+        print_table(("ID", "SKILL", "QUALITY", "TASK"), rows)
+    say(f"{len(rows)} of {page.total} units")
+
+
+@app.command()
+def forget(
+    context: typer.Context,
+    id_: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="A unit's id, or the id that a chat log was loaded with."),
+    ] = None,
+    conversation: Annotated[str | None, typer.Option(metavar="ID", help="A conversation's traces.")] = None,
+    agent: Annotated[str | None, typer.Option(metavar="NAME", help="An agent's units.")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Units stored for longer than this: 12h, 90d, 8w or 1y.")
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Erase units for good, with everything derived from them. With several options, all must hold."""
+    from kp_node import forgetting
+    from kp_node.store import journal, residue, units
+
+    before = None if older_than is None else _ago(older_than)
+    id_, conversation, agent = _typed(id_), _typed(conversation), _typed(agent)
+    if agent and not agent.startswith("kp:agent:"):
+        agent = f"kp:agent:{agent}"
+    home = open_home(context)
+    if id_ is not None and conversation is not None:
+        raise ValidationError("give either an ID or --conversation")
+    recorded, unfinished = journal.size(home.db), residue.remains(home.db)
+    erase = partial(forgetting.forget, home, agent=agent, before=before)
+    if id_ and not id_.startswith(("kp:trace:", "kp:pattern:", "kp:sop:")):
+        # A chat log's id is its conversation id, unless it names another.
+        count = sum(erase(unit_id=unit_id) for unit_id in units.from_log(home.db, id_))
+        count += erase(conversation_id=id_)
+    else:
+        count = erase(unit_id=id_, conversation_id=conversation)
+    complete = not residue.remains(home.db)
+    if (id_ or conversation) and journal.size(home.db) == recorded and not unfinished:
+        raise NotFoundError("nothing is stored under that id: `kp-node search` shows each unit's id")
+    if as_json:
+        print_json({"erased": count, "complete": complete})
+    else:
+        say(f"Erased {count} unit{'' if count == 1 else 's'}.")
+    if not complete:
+        raise KPError(
+            "the write-ahead log could not be emptied: end the program that reads it, and run this again"
+        )
+
+
+def _ago(age: str) -> datetime:
+    found = re.fullmatch(r"(\d{1,6}(?:\.\d+)?) *([a-z]+?)s?", age.strip().lower())
+    hours = float(found[1]) * _HOURS[found[2]] if found and found[2] in _HOURS else None
+    if hours is None or hours > 100 * _HOURS["year"]:
+        raise ValidationError("--older-than takes a number and its unit, up to 100 years: 12h, 90d, 8w or 1y")
+    return datetime.now(UTC) - timedelta(hours=hours)
+
+
+def _typed(argument: Text) -> Text:
+    if argument and any("\ud800" <= character <= "\udfff" for character in argument):
+        raise ValidationError("an argument is not UTF-8: check the terminal's encoding")
+    return argument

@@ -18,3 +18,7 @@ def record(db: Database, event: str, subject: str, detail: Mapping[str, object])
 def read(db: Database) -> list[dict[str, Any]]:
     rows = db.rows("SELECT time, event, subject, detail FROM journal ORDER BY number")
     return [row | {"detail": json.loads(row["detail"])} for row in rows]
+
+
+def size(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(number), 0) FROM journal"))

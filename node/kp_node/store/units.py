@@ -1,14 +1,81 @@
-"""Reading stored units."""
+"""Reading stored units. Whatever is read for an agent goes through `entries`, which checks visibility."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-from kp_proto.units import ReasoningTrace, load_unit
+from kp_proto.clock import timestamp
+from kp_proto.errors import NotFoundError
+from kp_proto.units import ReasoningTrace, Unit, load_unit
 from kp_runtime.database import Database
 
 # A unit shows the privacy that it asked for or, if it asked for none, the privacy that it has.
 WIRE_FORM = """json_set(json, '$.metadata.privacy_level', coalesce(own_privacy_level, privacy_level),
                               '$.metadata.visibility', coalesce(own_visibility, visibility))"""
+
+Reader = str | None
+"""An agent's id, or None for the operator, who reads everything."""
+
+_READABLE = "(:reader IS NULL OR audience IN ('', :reader))"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A stored unit, with its effective privacy."""
+
+    id: str
+    json: str
+    type: str
+    skill: str | None
+    owner: str | None
+    privacy_level: str
+    visibility: str
+    created_at: str
+    updated_at: str
+
+
+def entries(db: Database, reader: Reader, condition: str, **values: object) -> Iterator[Entry]:
+    """The units that meet an SQL condition and that the reader may see, oldest first."""
+    query = f"""SELECT id, {WIRE_FORM}, type, skill, owner, privacy_level, visibility,
+                       stored_at, coalesce(updated_at, stored_at)
+                FROM units JOIN bodies USING (seq) WHERE {condition} AND {_READABLE} ORDER BY seq"""
+    return (Entry(*row) for row in db.execute(query, values | {"reader": reader}))
+
+
+def get(db: Database, id_: str, reader: Reader) -> Entry:
+    """Another agent's private unit gives the same error as one that does not exist."""
+    found = list(entries(db, reader, "id = :id", id=id_))
+    if not found:
+        raise NotFoundError("no unit has this id")
+    return found[0]
+
+
+def owned_by(db: Database, owner: str, reader: Reader) -> Iterator[Entry]:
+    return entries(db, reader, "agent = :owner AND owner = :owner", owner=owner)
+
+
+def log_id_of(unit: Unit) -> str | None:
+    """The id of the chat log that a trace was made from, where that is not its conversation id too."""
+    log_id = getattr(unit, "x_log_id", None)
+    return log_id if isinstance(log_id, str) else None
+
+
+def from_log(db: Database, log_id: str) -> list[str]:
+    return [id_ for (id_,) in db.execute("SELECT id FROM units WHERE log_id = ?", (log_id,))]
+
+
+def load(db: Database, seq: int) -> Unit:
+    return load_unit(db.value("SELECT json FROM bodies WHERE seq = ?", (seq,)))
+
+
+def rewrite(db: Database, seq: int, unit: Unit) -> None:
+    """Change a stored body. Triggers drop it from any cycle in progress and from the local model."""
+    metadata = unit.metadata
+    db.execute("UPDATE bodies SET json = ? WHERE seq = ?", (unit.to_json(), seq))
+    db.execute(
+        "UPDATE units SET domain = ?, quality = ?, agent = coalesce(owner, ?), updated_at = ? WHERE seq = ?",
+        (metadata.task_domain, metadata.quality_score, metadata.agent_id, timestamp(), seq),
+    )
 
 
 def export(db: Database, skill: str | None = None) -> Iterator[str]:
@@ -47,7 +114,7 @@ def last_arrival(db: Database, skill: str) -> int:
 
 def count_by_level(db: Database) -> list[dict[str, Any]]:
     """How many units there are of each skill and effective level."""
-    return db.rows("SELECT skill, privacy_level, count(*) AS units FROM units GROUP BY 1, 2")
+    return db.rows("SELECT nullif(skill, '') AS skill, privacy_level, units FROM unit_counts WHERE units > 0")
 
 
 def _traces(db: Database, condition: str, skill: str, privacy_unit: int) -> list[ReasoningTrace]:

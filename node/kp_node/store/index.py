@@ -1,0 +1,71 @@
+"""Keeping each unit's words and vector, which search and novelty read."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from kp_node.home import Home
+from kp_node.store import novelty, units, words
+from kp_node.store.batches import in_transactions
+from kp_node.store.tokens import indexed_words
+from kp_node.store.unit_text import all_text, gist
+from kp_proto.units import Unit
+from kp_runtime.database import Database
+
+BLOCK_UNITS = 1024
+"""Units that share a row of `block_stamps`. The triggers have the same number."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    words: str
+    vector: novelty.Vector
+
+
+def terms_of(home: Home, unit: Unit) -> Terms:
+    [vector] = home.encoder.embed([gist(unit)])
+    scale = 127 / (float(np.abs(vector).max()) or 1)
+    return Terms(indexed_words(all_text(unit)), np.rint(vector * scale).astype(np.int8))
+
+
+class Writer:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._words: dict[int, str] = {}
+        self.recent = novelty.Recent(db)
+
+    def put(self, seq: int, terms: Terms) -> None:
+        self._db.execute("INSERT OR REPLACE INTO vectors VALUES (?, ?)", (seq, terms.vector.tobytes()))
+        self._words[seq] = terms.words
+
+    def finish(self) -> None:
+        # Words go last and together: FTS5 writes a segment whenever another table's trigger runs in between.
+        for block in {seq // BLOCK_UNITS for seq in self._words}:
+            self._db.execute("INSERT OR REPLACE INTO block_stamps VALUES (?, random())", (block,))
+        self.recent.keep()
+        words.put(self._db, self._words)
+
+
+@contextmanager
+def writing(db: Database) -> Iterator[Writer]:
+    """Index units, inside the transaction that stores them."""
+    writer = Writer(db)
+    yield writer
+    writer.finish()
+
+
+def catch_up(home: Home) -> None:
+    """Index the units of a database that was written in a format with no index."""
+    db = home.db
+
+    def index(seqs: Sequence[int]) -> int:
+        with writing(db) as writer:
+            for seq in seqs:
+                if db.execute("DELETE FROM unindexed WHERE seq = ?", (seq,)).rowcount:
+                    writer.put(seq, terms_of(home, units.load(db, seq)))
+        novelty.invalidate(db)
+        return len(seqs)
+
+    in_transactions(db, [seq for (seq,) in db.execute("SELECT seq FROM unindexed")], index)
