@@ -20,8 +20,10 @@ _PARTICLE = (
     "(?:들?(?:에서|에게|한테|께서|으로|부터|까지|처럼|보다|이랑|이나|[에로와과랑])[은는도만의]?"
     "|들?[이가을를은는의도만]|들)"
 )
-_VERB_ENDING = "(?:[하되](?:다|고|는|기|면|려면|세요|나요)"
+_VERB_ENDING = (
+    "(?:[하되](?:다|고|는|기|면|려면|세요|나요)"
     "|[했됐](?:다|어요|습니다|나요)|[합됩입]니다|해(?:요|줘|주세요))"
+)
 _SUFFIX = re.compile(f"{_PARTICLE}|{_VERB_ENDING}")
 _STEM = re.compile(f"(..+?)(?:{_SUFFIX.pattern})?")
 # After one syllable, 이, 가, 과 and the like more often end a noun (나이, 휴가, 사과) than follow one.
