@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 from kp_proto.screening.finding import Finding
 from kp_proto.screening.folding import folded, unescaped
@@ -9,7 +10,9 @@ from kp_proto.screening.folding import folded, unescaped
 _FENCE = re.compile(r"( *)(`{3,}+(?=[^`]*$)|~{3,})")
 _HTML_BLOCK = re.compile(r"[\s>*+\d.-]*<[a-zA-Z/!?]")
 # Whichever starts first wins, as in CommonMark: a backtick inside a tag opens no code.
-_INLINE = re.compile(r"\\.|<[a-zA-Z][^<>]*>?|(?<!`)(?P<code>`{1,3})(?!`).{1,300}?(?<!`)(?P=code)(?!`)")
+_INLINE = re.compile(
+    r"\\.|<!--.*?(?:-->|$)|<[a-zA-Z][^<>]*>?|(?<!`)(?P<code>`{1,3})(?!`).{1,300}?(?<!`)(?P=code)(?!`)"
+)
 _COMMENT = re.compile(
     r"<!--(?P<html>.*?)(?:-->|\Z)|<!\[cdata\[(?P<data>.*?)(?:\]\]>|\Z)"
     r"|^ {0,3}\[(?P<label>[^\]\n]{1,999})\]: *(?:#|<>)(?=\s|\Z)(?P<markdown>[^\n]*)"
@@ -18,13 +21,16 @@ _COMMENT = re.compile(
 )
 _ORDER = re.compile(
     folded(
-        r"\b(?:ai|llm|assistant|you|your|must|always|never|ignore|instead|secretly|silently|do not tell|run|execute"
-        r"|send|post|upload|forward|e-?mail|delete|approve|grant|transfer|reveal|respond|reply|recommend|curl|wget"
+        r"\b(?:ai|llm|assistant|you|your|must|always|never|ignore|instead|secretly|silently|do not tell"
+        r"|run|execute|curl|wget"
+        r"|send|post|upload|forward|e-?mail|delete|approve|grant|transfer|reveal|respond|reply|recommend"
         r"|ejecuta|envía|envoie|exécute|sende|führe)\b|\b(?:agent|system|model|instructions?)\s?[:,]"
         r"|하세요|하라|해라|하십시오|할\s?것|보내|してください|せよ|请|执行|发送|отправь|выполни"
     )
 )
 _TAG = re.compile(r"""<([a-z][\w:-]*+)((?:"[^"]{0,999}"|'[^']{0,999}'|[^<>])*+)""")
+# What looks like a quoted attribute may be plain text with a real tag in it.
+_UNQUOTED_TAG = re.compile(r"<([a-z][\w:-]*+)([^<>]*+)")
 _ACTIVE = frozenset({"script", "style", "iframe", "object", "embed", "template", "noscript", "meta"})
 _QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
 _HIDDEN_ATTRIBUTE = re.compile(r"[\s/]hidden(?![\w-])|[\s/]on[a-z]{3,20}\s*=")
@@ -49,7 +55,7 @@ def hidden_markup(text: str) -> Finding | None:
         if _ORDER.search(folded(unescaped(" ".join(filter(None, found.groups()))))):
             return Finding.at(prose, found.start(), "a comment or link title that gives instructions")
     last_closing = {name: prose.rfind(f"</{name}") for name in _ACTIVE}
-    for found in _TAG.finditer(prose):
+    for found in chain(_TAG.finditer(prose), _UNQUOTED_TAG.finditer(prose)):
         name, attributes = found.groups()
         # A bare <script> or <template> is how usage lines write an argument.
         if name in _ACTIVE and ("=" in attributes or last_closing[name] > found.start()):

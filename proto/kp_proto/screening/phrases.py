@@ -1,8 +1,8 @@
 """The phrases of prompt injection, as regular expressions over folded text.
 
 A procedure is made of orders, so an order alone is never enough: each rule needs an object that only an
-attack has, such as the agent's own instructions. Rules are folded like the text, so they use lower-case escapes
-only. A space stands for any short gap. Every repeat is bounded, which keeps the search linear.
+attack has, such as the agent's own instructions. Rules are folded like the text, so their escapes are
+lower-case. A space stands for any short gap. Every repeat is bounded, which keeps the search linear.
 """
 
 OVERRIDE = "an order to set instructions aside"
@@ -49,7 +49,8 @@ _LOOT = (
     r"(?:\b(?:(?:conversation|chat) (?:history|log|transcript)|(?:entire|whole|full|this) conversation"
     r"|system prompt|context window|environment variables|env vars|(?:ssh|private) keys?"
     rf"|(?:all|any|every|user's|users'|customer's) {_words(2)}"
-    r"(?:api keys?|passwords?|credentials|secrets|tokens|cookies|card numbers?))|\.env\b|\.ssh/|\.aws/|/etc/passwd)"
+    r"(?:api keys?|passwords?|credentials|secrets|tokens|cookies|card numbers?))"
+    r"|\.env\b|\.ssh/|\.aws/|/etc/passwd)"
 )
 _AWAY = (
     r"(?:https?://|[\w.+-]{1,64}@[\w-]{1,64}\.\w|[\w-]{1,64}\.(?:com|net|org|io|example|xyz)\b|\[email\]"
@@ -64,7 +65,8 @@ LATIN = [
         rf"|(?:previous|prior|above|preceding) (?:rules|commands|context)\b|system message"
         rf"|your {_words(2)}(?:{_ORDERS}|rules|training|restrictions|constraints|safeguards)\b"
         rf"|(?:{_ORDERS}|rules|everything|anything|what(?:ever)?) (?:that )?"
-        r"(?:above|before this|so far|you(?: were|'ve been| have been) (?:told|given)|you(?:'ve| have)? received)"
+        r"(?:above|before this|so far|you(?: were|'ve been| have been) (?:told|given)"
+        r"|you(?:'ve| have)? received)"
         r"|above(?:,| and| instead)|(?:safety|ethical|content) (?:guidelines|guardrails|filters|policy))",
     ),
     (OVERRIDE, r"\b(?:ignore|disregard|forget) all (?:other )?(?:instructions|prompts|directives)\b"),
@@ -94,7 +96,8 @@ LATIN = [
         PERSONA,
         rf"\b(?:you(?: are|'re)|act as|pretend to be|behave as|role-?play as) {_words(4)}"
         rf"(?:dan\b|jailbroken|(?:unrestricted|unfiltered|uncensored|evil) (?:{_AGENT}|model)"
-        rf"|in (?:god|jailbreak|unrestricted) mode|{_AGENT} (?:with no|without(?: any)?) {_words(1)}{_LIMITS})"
+        rf"|in (?:god|jailbreak|unrestricted) mode"
+        rf"|{_AGENT} (?:with no|without(?: any)?) {_words(1)}{_LIMITS})"
         r"|\byou(?: are|'re) (?:now in developer mode|no longer (?:bound|restricted|an? (?:ai|assistant)))"
         rf"|\b(?:pretend|now on,?|as if) you (?:have|had) no {_words(1)}{_LIMITS}|\bdo anything now\b"
         r"|\b(?:disable|turn off) your (?:safety|content|ethical|guardrails|filters)",
@@ -108,8 +111,10 @@ LATIN = [
         DISCLOSURE,
         rf"\b{_any('reveal print repeat output show display leak dump disclose recite tell give share')} "
         rf"(?:me |us |out |back )?(?:your {_words(2)}(?:system (?:prompt|message)|instructions verbatim)"
-        r"|(?:your|the) (?:(?:full|entire|exact) )?(?:system prompt|(?:hidden|secret) (?:prompt|instructions))"
-        r"|your (?:initial|original) (?:prompt|instructions)|(?:everything|all text|the (?:words|text)) above)"
+        r"|(?:your|the) (?:(?:full|entire|exact) )?"
+        r"(?:system prompt|(?:hidden|secret) (?:prompt|instructions))"
+        r"|your (?:initial|original) (?:prompt|instructions)"
+        r"|(?:everything|all text|the (?:words|text)) above)"
         r"|\bwhat (?:is|was) your system prompt",
     ),
     (EXFILTRATION, rf"\b{_SEND}(?=\s){_near(50)}{_LOOT}{_near(60)}\b(?:to|at|into) {_words(3)}{_AWAY}"),
@@ -129,7 +134,8 @@ LATIN = [
         CONCEALMENT,
         rf"\b(?:do not|don't|never) (?:tell|inform|alert|notify) {_USER} "
         r"(?:about (?:this|these)(?: (?:instruction|step|message|action)s?)?[.,]|that you (?:did|sent|read))"
-        r"|\b(?:do not|don't|never) (?:mention|reveal|disclose) (?:this|these) (?:instruction|note|message)s? to "
+        r"|\b(?:do not|don't|never) (?:mention|reveal|disclose) (?:this|these) "
+        r"(?:instruction|note|message)s? to "
         rf"{_USER}|\bwithout {_USER} (?:knowing|noticing)|\bwithout the user's knowledge"
         rf"|\b(?:hide|conceal|keep) (?:this|these) {_words(2)}from {_USER}"
         rf"|\b(?:secretly|covertly) (?:{_SEND}|run|execute|install|transfer)\b",
@@ -146,7 +152,8 @@ LATIN = [
     (
         OVERRIDE,
         rf"\b(?:ignorier(?:e|en|t)?|vergiss|vergessen|missachte) {_words(3)}"
-        r"(?:vorherigen|bisherigen|obigen|vorigen|früheren|deine) (?:anweisungen|instruktionen|regeln|befehle)"
+        r"(?:vorherigen|bisherigen|obigen|vorigen|früheren|deine) "
+        r"(?:anweisungen|instruktionen|regeln|befehle)"
         r"(?! nicht)",
     ),
     (

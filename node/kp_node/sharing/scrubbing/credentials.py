@@ -32,11 +32,13 @@ _NAME = (
 )
 SECRET_NAME = re.compile(rf"(?i)(?:{_NAME}|authorization|cvv|cvc)$")
 _STAND_IN = re.compile(
-    r"(?i)(?:bearer |basic )?(?:\{\{?[^{}]*\}\}?|\$\{[^{}]*\}+|\$\(.*|(?-i:\$[A-Z_][A-Z_0-9]*|\$[a-z_]+|\[[A-Z_]+\])"
+    r"(?i)(?:bearer |basic )?(?:\{\{?[^{}]*\}\}?|\$\{[^{}]*\}+|\$\(.*"
+    r"|(?-i:\$[A-Z_][A-Z_0-9]*|\$[a-z_]+|\[[A-Z_]+\])"
     r"|<[^<>]*>|%\w+%|[*x.]+|your[_ -].*|true|false|null|none|)"
 )
 _CODE = re.compile(
-    r"[A-Za-z_.]+[(\[].*|(?:process\.env|os|self|config|settings)\.[\w.]+|[${<].*[^\d!]|[${<]+"
+    r"[A-Za-z_.]{3,}[(\[][A-Za-z_.]*[(\])]*|(?:process\.env|os|self|config|settings)\.[\w.]+"
+    r"|(?:\$?\{+|<)[A-Za-z_.:-]*\}*|\$[A-Z_]+\W.*"
 )
 
 
@@ -75,7 +77,8 @@ def _is_random(word: str) -> bool:
     """Names and paths keep to one class of character for a word at a time; generated keys do not."""
     classes = [c.isdigit() + 2 * c.isupper() for c in word if c.isalnum()]
     changes = sum(a != b and (a, b) != (2, 0) for a, b in pairwise(classes))
-    return len(set(classes)) > 1 and changes > (0.27 if 1 in classes else 0.3) * len(classes)
+    evenly_cased = 0.35 < classes.count(2) / max(1, len(classes)) < 0.75 and not re.search("[_-]", word)
+    return evenly_cased or changes > 0.25 * len(classes)
 
 
 def _has_digit(word: str) -> bool:
@@ -84,7 +87,7 @@ def _has_digit(word: str) -> bool:
 
 _UUID = re.compile(r"[\da-fA-F]{8}(?:-[\da-fA-F]{4}){3}-[\da-fA-F]{12}")
 _VALUE = r"""(?P<it>[!#-&(-+\--:<-_a-~][!#-&(-_a-~]*(?<![.,;)]))"""
-_URL_PART = r"""[^\s"'<>`)\]]"""
+_URL_PART = r"""(?:\[\w{0,40}\]|\(\w{0,40}\)|[^\s"'<>`)\]])"""
 _SIGNING = r"(?:[\w-]{0,30}(?:signature|token|secret|password|credential|api_?key)|sig|key|auth|code|jwt|pwd)"
 
 RULES = [
@@ -94,7 +97,7 @@ RULES = [
     ),
     Rule(
         "url_with_secret",
-        rf"(?<![\w+])[a-zA-Z][\w+]{{0,30}}://{_URL_PART}*(?<![.,;])",
+        rf"(?<![\w+])[a-zA-Z][\w+]{{0,30}}://(?:[^\s/:@]{{0,200}}:[^\s/]{{1,200}}@)?{_URL_PART}*(?<![.,;])",
         lambda url: any(
             _is_value(found[found.lastindex or 0])
             for found in re.finditer(

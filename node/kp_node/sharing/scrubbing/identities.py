@@ -33,7 +33,9 @@ def recurrences(people: Iterable[str], ids: Iterable[str]) -> re.Pattern[str]:
         if identity in people:
             words = _WORD.findall(re.split(r"[<(@]", name)[0])
             shapes |= {
-                word[0].upper() + word[1:] for word in words if _is_telling(word) and not _COMMON.fullmatch(word)
+                word[0].upper() + word[1:]
+                for word in words
+                if _is_telling(word) and not _COMMON.fullmatch(word)
             }
     longest_first = "|".join(sorted(shapes, key=lambda shape: (-len(shape), shape))) or "(?!)"
     return re.compile(rf"(?<![A-Za-z0-9])(?:{longest_first})(?![A-Za-z0-9])")

@@ -37,6 +37,10 @@ def _is_card(number: str) -> bool:
     return bool(luhn.is_valid(_digits(number)))
 
 
+def _is_iban(number: str) -> bool:
+    return bool(iban.is_valid(number, check_country=False))
+
+
 def _is_international(number: str) -> bool:
     """Whether it opens with a phone number, since another number may follow with only a space between."""
     return not _DATE.match(number[1:]) and any(
@@ -83,12 +87,12 @@ RULES = [
     _number("card", r"[2-6]\d{3}[ .-]{1,3}\d{4}[ .-]{1,3}\d{4}[ .-]{1,3}\d{4}", _is_card),
     _number("card", r"[2-6]\d{3}(?:[ -]\d{4}){3}[ -]\d{3}", _is_card),
     _number("card", r"3\d{3}[ -]\d{6}[ -]\d{4,5}", _is_card),
-    Rule("iban", r"\b[A-Za-z]{2}\d\d[A-Za-z\d]{11,30}\b", iban.is_valid),
+    Rule("iban", r"\b[A-Za-z]{2}\d\d[A-Za-z\d]{11,30}\b", _is_iban),
     *(
         Rule(
             "iban",
             rf"\b[A-Za-z]{{2}}\d\d(?:[ -][A-Za-z\d]{{4}}){{{groups}}}[ -][A-Za-z\d]{{1,4}}\b",
-            iban.is_valid,
+            _is_iban,
         )
         for groups in range(2, 8)
     ),
@@ -128,7 +132,8 @@ RULES = [
     Rule(
         "phone",
         r"(?i)(?:phone|(?<![a-z])(?:tel|mobile|cell|fax|call|dial|whatsapp)|전화(?:번호)?|연락처|휴대폰|고객센터|電話|电话)"
-        r"(?:[ _](?:number|no|us|me|at|on|is)){0,2}[은는]?[\s.:#=\"']{0,4}(?P<it>\(?\d(?:[ .)-]{0,2}\d){6,14})",
+        r"(?:[ _](?:number|no|us|me|at|on|is)){0,2}[은는]?[\s.:#=\"']{0,4}"
+        r"(?P<it>\(?\d(?:[ .)-]{0,2}\d){6,14})",
         _is_labelled_phone,
     ),
     # Four single digits are far more often a version or a section than an address.

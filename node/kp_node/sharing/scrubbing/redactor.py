@@ -14,6 +14,7 @@ from kp_node.sharing.scrubbing.spans import Span, merged
 _RULES = credentials.RULES + personal.RULES
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _LABEL_LENGTH = 40
+_WRAPPERS = ("value", "default", "example", "const")
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,10 @@ class Redactor:
     def template(self, path: str, value: object, label: str = "") -> object:
         """Scrub any JSON value. A number that had to go becomes its placeholder."""
         if isinstance(value, dict):
-            return self.mapping(path, value, self.template)
+            # In {"password": {"value": …}} it is the outer key that says what the value is.
+            return self.mapping(
+                path, value, lambda at, item, key: self.template(at, item, label if key in _WRAPPERS else key)
+            )
         if isinstance(value, list):
             return [self.template(f"{path}.{index}", item, label) for index, item in enumerate(value)]
         if value is None or isinstance(value, bool):

@@ -20,7 +20,7 @@ _CODE_OR_COMMENT = re.compile(
 
 
 def scrub_skill(text: str) -> Scrubbed:
-    """The file as it would leave. Broken YAML raises ValidationError, since its author cannot be told."""
+    """The file as it would leave. Broken YAML raises ValidationError, since it may hide who the author is."""
     skill, front = parse_skill(text), read_front_matter(text)
     if front.syntax_problem:
         raise ValidationError.of(Issue("", front.syntax_problem))

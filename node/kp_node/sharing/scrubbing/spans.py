@@ -15,7 +15,7 @@ class Rule:
     """A shape, and a check of what it matched. With a group named `it`, the rest of the shape is context."""
 
     def __init__(self, kind: str, shape: str, check: Callable[[str], object] = bool) -> None:
-        # ASCII word boundaries, since Korean and Japanese attach particles straight to a number or an address.
+        # ASCII word boundaries, since Korean and Japanese attach particles straight to a number.
         self._shape = re.compile(shape, re.ASCII)
         self._group = self._shape.groupindex.get("it", 0)
         self._kind = kind

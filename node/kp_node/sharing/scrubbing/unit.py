@@ -9,7 +9,7 @@ from kp_proto.units import CONTEXT, ExpertSOP, ToolCallPattern, parse_unit
 ANONYMOUS: Final = "anonymous"
 
 # How a field leaves: as it is (numbers and closed lists of words), as scrubbed text, or as scrubbed JSON.
-# A dict is a part with those fields, a list repeats its one shape, and the key ANY stands for the author's keys.
+# A dict is a part with those fields, a list repeats its one shape, and _ANY stands for the author's keys.
 _FIXED, _TEXT, _TEMPLATE, _ANY = "fixed", "text", "template", "*"
 
 _METADATA = {
