@@ -1,5 +1,6 @@
 """A node's folder, and everything that is opened from it."""
 
+import secrets
 from functools import cached_property
 from importlib.resources import files
 from pathlib import Path
@@ -9,7 +10,10 @@ from kp_node.config import Config
 from kp_node.keys import Keys, create_keys
 from kp_node.policy import skills
 from kp_node.store.schema import FORMAT
+from kp_proto.checkpoints import Checkpoint, origin_of
 from kp_proto.errors import NotFoundError
+from kp_proto.identity import identity_of
+from kp_proto.merkle import EMPTY_ROOT
 from kp_runtime.database import Database
 from kp_runtime.files import make_private_folder, write_private
 from kp_runtime.settings import read_settings
@@ -17,7 +21,7 @@ from kp_runtime.settings import read_settings
 if TYPE_CHECKING:
     from kp_node.learning.encoder import Encoder
 
-CONFIG, DATABASE, KEYS, ENCODER = "node.toml", "node.db", "keys", "encoder"
+CONFIG, DATABASE, KEYS, ENCODER, ANCHOR = "node.toml", "node.db", "keys", "encoder", "ledger.anchor"
 
 
 class Home:
@@ -75,5 +79,8 @@ def create_home(path: Path, encoder_source: Path) -> Home:
         write_private(path / CONFIG, (files("kp_node") / CONFIG).read_bytes())
     draft = path / f".draft-{KEYS}"
     create_keys(draft)
+    identity = Keys.read(draft).identity
+    empty_ledger = Checkpoint(origin_of(identity_of(identity), secrets.token_hex(8)), 0, EMPTY_ROOT)
+    write_private(path / ANCHOR, empty_ledger.signed(identity).encode())
     draft.rename(path / KEYS)
     return Home(path)

@@ -30,6 +30,12 @@ MAX_WEIGHT = 1e4  # Magnitude of a model weight
 MAX_UPDATE_VALUES = 2**20  # Values in one masked update
 MAX_MESSAGE_BYTES = 16 * MIB  # One message between a node and the coordinator
 
+# The ledger
+MAX_EPOCHS = 1000  # Epochs of one ledger that the coordinator witnesses
+MAX_RECEIPT_MESSAGES = 10_000  # Messages in one receipt
+MAX_UNLISTED_RECEIPTS = 1_000_000  # Messages that a node takes receipts for beyond the size of its ledger
+MAX_AUDIT_LINE_BYTES = 64 * KIB  # One line of an audit export
+
 # The pool
 MAX_PATTERN_CALLS = 16  # Calls of a run that its pattern keeps, after repeats are collapsed
 MAX_PATTERN_MS = 120_000  # Duration that a run counts for in its pattern's average

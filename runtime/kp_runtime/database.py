@@ -92,6 +92,15 @@ class Database:
         finally:
             self.sql.rollback()
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Read the database as it is at one moment, without holding up any writer."""
+        self.execute("BEGIN")
+        try:
+            yield
+        finally:
+            self.sql.rollback()
+
     def close(self) -> None:
         """Close this thread's connection. Other threads' close when they end."""
         self.sql.close()

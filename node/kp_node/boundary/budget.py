@@ -36,6 +36,10 @@ class StaleError(KPError):
     code = "STALE"
 
 
+class RolledBackError(KPError):
+    code = "ROLLED_BACK"
+
+
 @dataclass(frozen=True)
 class Roster:
     """The privacy units behind a message: each one's id, and its revision when it was read."""
@@ -65,11 +69,13 @@ def eligible(db: Database, channel: Channel, skill: str, rho: int) -> Roster:
 def charge(db: Database, roster: Roster, channel: Channel, skill: str, rho: int) -> None:
     """Charge every unit of the roster, inside the gate's transaction, unless one may no longer take part."""
     db.sql.register_function(lifetime_rho, deterministic=True)
+    saved = _save(db, roster)
+    db.execute("UPDATE rosters SET charged = charged + ? WHERE id = ?", (rho, saved))
     charged = db.execute(
         f"""UPDATE privacy_units SET spent = spent + :rho
             WHERE (id, revision) IN (SELECT privacy_unit, revision FROM roster_units WHERE roster = :roster)
             AND {channel.value}""",
-        {"roster": _save(db, roster), "skill": skill, "rho": rho},
+        {"roster": saved, "skill": skill, "rho": rho},
     ).rowcount
     if charged != len(roster.units):
         raise StaleError("a unit was tightened, changed, erased or spent since it was read")
@@ -84,4 +90,12 @@ def _save(db: Database, roster: Roster) -> int:
     )
     rows = ((new, unit, revision) for unit, revision in roster.units.items())
     db.sql.conn.executemany("INSERT INTO roster_units VALUES (?, ?, ?)", rows)
+    if db.value(
+        """SELECT 1 FROM roster_units AS listed JOIN privacy_units AS unit ON unit.id = listed.privacy_unit
+           WHERE listed.roster = ? AND unit.spent < (
+               SELECT sum(charged) FROM roster_units JOIN rosters ON rosters.id = roster
+               WHERE privacy_unit = unit.id)""",
+        (new,),
+    ):
+        raise RolledBackError("a conversation's budget shows less than it was charged")
     return new

@@ -28,6 +28,7 @@ def join(home: Home, token: str) -> Membership:
         invitation.fleet_port,
         authority=_pem(invitation.authority),
         certificate=_pem(invitation.certificate),
+        witness=invitation.witness,
     )
     current = membership.read(home.db)
     if current and current.authority != invited.authority:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
-from kp_node.boundary import budget, ledger
+from kp_node.boundary import anchor, budget, ledger
 from kp_node.boundary.accounting import Terms, lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.messages import (
@@ -50,6 +50,7 @@ class Gate:
             raise ForbiddenError(f"{type(message).__name__} is not a message that a node sends")
         body = envelope(message.payload.SerializeToString(deterministic=True))
         with self._home.db.transaction():
+            anchor.verify(self._home)
             ledger.append(self._home.db, {"destination": self._destination, **self._check(message)}, body)
         return body
 
@@ -61,13 +62,15 @@ class Gate:
             if not {field.name for field, _ in request.ListFields()} <= allowed:
                 raise ForbiddenError(f"a {kind} may hold only {', '.join(sorted(allowed))}")
             ledger.count_poll(self._home.db, kind)
-        elif not ledger.lists(self._home.db, body):
+            return
+        if not ledger.lists(self._home.db, body):
             raise ForbiddenError(f"this {name} is not in the ledger")
         # These may have waited in the outbox while their skill was tightened or their approval was voided.
-        elif isinstance(request, PatternRelease):
+        if isinstance(request, PatternRelease):
             _verified_release(self._home, request)
         elif isinstance(request, Contribution):
             _verified_approval(self._home, request)
+        anchor.advance(self._home)
 
     def _check(self, message: Listed) -> dict[str, object]:
         """Raise unless the message may leave now. Returns what its ledger entry says of it."""
@@ -116,7 +119,10 @@ class Gate:
                 return {"kind": "vote", "entry": _verified_entry_id(ballot.entry_id), "valid": ballot.valid}
 
     def _charge(self, roster: Roster, channel: Channel, skill: str, rho: int) -> dict[str, object]:
-        budget.charge(self._home.db, roster, channel, skill, rho)
+        try:
+            budget.charge(self._home.db, roster, channel, skill, rho)
+        except budget.RolledBackError as error:
+            anchor.stop(self._home, str(error))
         return {"rho": rho, "units": len(roster.units), "commitment": roster.commitment}
 
     def _cycle(self, plan: Plan) -> dict[str, object]:

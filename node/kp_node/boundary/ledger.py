@@ -1,4 +1,4 @@
-"""The append-only record of what left. An entry holds no trace content, and only the gate writes one."""
+"""The append-only record of what left. An entry holds no trace content, and only this package writes one."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 
 from kp_proto import merkle
+from kp_proto.checkpoints import Checkpoint
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
 
@@ -26,8 +27,8 @@ def append(db: Database, facts: Mapping[str, object], body: bytes) -> int:
     text = json.dumps(entry, separators=(",", ":"))
     db.execute("INSERT INTO ledger (number, entry) VALUES (?, ?)", (number, text))
     db.execute("INSERT INTO ledger_bytes VALUES (?, ?)", (number, body))
-    for subtree in merkle.completed_by(number - 1, merkle.leaf_hash(text.encode()), partial(_subtree, db)):
-        db.execute("INSERT INTO ledger_tree VALUES (?, ?, ?)", subtree)
+    for height, value in enumerate(frontier(db, number - 1).append(merkle.leaf_hash(text.encode()))):
+        db.execute("INSERT INTO ledger_tree VALUES (?, ?, ?)", (height, (number - 1) >> height, value))
     return number
 
 
@@ -48,7 +49,19 @@ def size(db: Database) -> int:
 
 
 def root(db: Database) -> bytes:
-    return merkle.root(size(db), partial(_subtree, db))
+    return frontier(db, size(db)).root()
+
+
+def reaches(db: Database, checkpoint: Checkpoint) -> bool:
+    return checkpoint.size <= size(db) and frontier(db, checkpoint.size).root() == checkpoint.root
+
+
+def frontier(db: Database, size: int) -> merkle.Frontier:
+    return merkle.Frontier.of(size, partial(_subtree, db))
+
+
+def consistency_proof(db: Database, old_size: int, size: int) -> list[bytes]:
+    return merkle.consistency_proof(old_size, size, partial(_subtree, db))
 
 
 def drop_bytes_before(db: Database, moment: datetime) -> None:
@@ -60,6 +73,6 @@ def drop_bytes_before(db: Database, moment: datetime) -> None:
 
 
 def _subtree(db: Database, height: int, position: int) -> bytes:
-    return bytes(
-        db.value("SELECT hash FROM ledger_tree WHERE height = ? AND position = ?", (height, position))
-    )
+    """A missing hash gives a wrong root, which is how its loss is noticed."""
+    query = "SELECT hash FROM ledger_tree WHERE height = ? AND position = ?"
+    return bytes(db.value(query, (height, position)) or b"")

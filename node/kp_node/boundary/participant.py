@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from kp_node.boundary import budget
 from kp_node.boundary.accounting import Terms
+from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
 from kp_node.boundary.gate import ForbiddenError, terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
@@ -182,6 +183,8 @@ def _answer(step: Callable[[], None], admit: Admit) -> None:
         log.warning("refused the coordinator: %s", error)
         usual = cycle_pb2.REFUSAL_POLICY if isinstance(error, ForbiddenError) else cycle_pb2.REFUSAL_INVALID
         admit(Refusal(error.reason if isinstance(error, _RefusedError) else usual))
+    except StoppedError:
+        raise  # not even a refusal can be listed
     except Exception as error:
         log.error("could not answer the coordinator: %s", error, exc_info=not isinstance(error, KPError))
         admit(Refusal(cycle_pb2.REFUSAL_INTERNAL))

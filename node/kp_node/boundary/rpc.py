@@ -47,6 +47,7 @@ class Coordinator:
         self, home: Home, membership: Membership, key: EllipticCurvePrivateKey | None = None
     ) -> None:
         self.gate = Gate(home, membership.rpc_address)
+        self.membership = membership
         self._address = membership.rpc_address
         credentials = grpc.ssl_channel_credentials(
             membership.authority, private_pem(key or home.keys.tls), membership.certificate

@@ -13,6 +13,7 @@ class Membership:
     fleet_port: int
     authority: bytes
     certificate: bytes
+    witness: bytes
 
     @property
     def rpc_address(self) -> str:

@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Invitation(_message.Message):
-    __slots__ = ("name", "host", "rpc_port", "fleet_port", "authority", "certificate", "private_key")
+    __slots__ = ("name", "host", "rpc_port", "fleet_port", "authority", "certificate", "private_key", "witness")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     RPC_PORT_FIELD_NUMBER: _ClassVar[int]
@@ -15,6 +15,7 @@ class Invitation(_message.Message):
     AUTHORITY_FIELD_NUMBER: _ClassVar[int]
     CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_KEY_FIELD_NUMBER: _ClassVar[int]
+    WITNESS_FIELD_NUMBER: _ClassVar[int]
     name: str
     host: str
     rpc_port: int
@@ -22,7 +23,8 @@ class Invitation(_message.Message):
     authority: bytes
     certificate: bytes
     private_key: bytes
-    def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., rpc_port: _Optional[int] = ..., fleet_port: _Optional[int] = ..., authority: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., private_key: _Optional[bytes] = ...) -> None: ...
+    witness: bytes
+    def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., rpc_port: _Optional[int] = ..., fleet_port: _Optional[int] = ..., authority: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., private_key: _Optional[bytes] = ..., witness: _Optional[bytes] = ...) -> None: ...
 
 class EnrolRequest(_message.Message):
     __slots__ = ("protocol", "identity", "certificate_request", "flower_key", "signature")

@@ -75,7 +75,7 @@ def converse(new_member, tmp_path):
             server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             pem = authority.certificate.public_bytes(Encoding.PEM)
-            fleet = Fleet(home, Membership("a", "127.0.0.1", 0, server.server_port, pem, b""))
+            fleet = Fleet(home, Membership("a", "127.0.0.1", 0, server.server_port, pem, b"", b""))
             with pytest.raises((ProtocolError, UnreachableError)) as ended:
                 fleet.serve(threading.Event(), lambda: None)
             fleet.close()

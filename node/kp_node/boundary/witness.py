@@ -1,0 +1,65 @@
+"""The coordinator as a witness: it cosigns the ledger's checkpoints, and signs for what it received."""
+
+from collections.abc import Iterator
+
+from kp_node.boundary import anchor, ledger
+from kp_node.boundary.rpc import Coordinator
+from kp_node.home import Home
+from kp_proto import limits
+from kp_proto.checkpoints import Note, verify_receipt
+from kp_proto.errors import ProtocolError
+from kp_proto.identity import identity_of
+from kp_proto.wire.witness_pb2 import CosignRequest, CosignResponse, Receipt, TestifyRequest, Testimony
+from kp_runtime.database import Database
+
+
+def exchange(home: Home, coordinator: Coordinator) -> None:
+    """Have the ledger cosigned, and collect receipts. Sharing stops if the witness has seen more of it."""
+    db = home.db
+    current = anchor.advance(home)
+    seen = [note for note in latest_notes(coordinator) if note.checkpoint.origin == current.origin]
+    for note in seen:
+        note.verify_node(identity_of(home.keys.identity))  # so that the witness cannot stop a node by lying
+        if not ledger.reaches(db, note.checkpoint):
+            anchor.stop(home, f"the witness holds {note.checkpoint.size} entries that this ledger does not")
+    old_size = seen[0].checkpoint.size if seen else 0
+    if current.size >= max(old_size, witnessed_size(db) + 1):
+        proof = ledger.consistency_proof(db, old_size, current.size)
+        request = CosignRequest(note=current.signed(home.keys.identity), proof=proof)
+        text = coordinator.call("Witness/Cosign", request, CosignResponse).note
+        note = Note.parse(text)
+        note.verify_node(identity_of(home.keys.identity))
+        note.verify_witness(coordinator.membership.witness)
+        if note.checkpoint != current:
+            raise ProtocolError("the witness cosigned another checkpoint")
+        db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
+    for receipt in receipts(home, coordinator, db.value("SELECT coalesce(max(received), 0) FROM receipts")):
+        received = receipt.after + len(receipt.messages)
+        db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?)", (received, receipt.SerializeToString()))
+
+
+def witnessed_size(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(size), 0) FROM checkpoints"))
+
+
+def latest_notes(coordinator: Coordinator) -> list[Note]:
+    """The last checkpoint that the witness cosigned for each epoch of this member's ledger."""
+    request = TestifyRequest(received=2**63 - 1)
+    notes = [Note.parse(text) for text in coordinator.call("Witness/Testify", request, Testimony).notes]
+    for note in notes:
+        note.verify_witness(coordinator.membership.witness)
+    return notes
+
+
+def receipts(home: Home, coordinator: Coordinator, after: int) -> Iterator[Receipt]:
+    """The coordinator's signed record of this member's messages, past the first `after`."""
+    membership = coordinator.membership
+    while True:
+        receipt = coordinator.call("Witness/Testify", TestifyRequest(received=after), Testimony).receipt
+        if not receipt.messages:
+            return
+        verify_receipt(receipt, membership.name, membership.witness)
+        if receipt.after != after or after > ledger.size(home.db) + limits.MAX_UNLISTED_RECEIPTS:
+            raise ProtocolError("the coordinator's receipts do not follow on from each other, or never end")
+        after += len(receipt.messages)
+        yield receipt

@@ -1,0 +1,24 @@
+ALTER TABLE membership ADD COLUMN witness BLOB NOT NULL DEFAULT x'';
+
+-- Checkpoints that the coordinator has cosigned.
+CREATE TABLE checkpoints (
+    size INTEGER, origin TEXT, note TEXT NOT NULL, PRIMARY KEY (size, origin)
+) STRICT, WITHOUT ROWID;
+
+-- Its signed receipts, each a run of messages that ends with the `received`th.
+CREATE TABLE receipts (received INTEGER PRIMARY KEY, receipt BLOB NOT NULL) STRICT;
+
+CREATE INDEX ledger_epochs ON ledger (number) WHERE kind = 'epoch';
+
+-- A second account of every charge, by which a budget that was rolled back is noticed before it is spent twice.
+ALTER TABLE rosters ADD COLUMN charged INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX roster_units_by_unit ON roster_units (privacy_unit);
+
+-- After a restore nobody knows what older traces have spent, so they have nothing left: their ε is 0.
+CREATE TRIGGER older_than_a_restore AFTER INSERT ON bodies
+WHEN EXISTS (SELECT 1 FROM facts WHERE name = 'spent_before')
+BEGIN
+    UPDATE privacy_units SET epsilon = 0
+    WHERE id = (SELECT privacy_unit FROM units WHERE seq = new.seq)
+    AND json_extract(new.json, '$.metadata.created_at') < (SELECT value FROM facts WHERE name = 'spent_before');
+END;
