@@ -17,6 +17,7 @@ from kp_coordinator.flower.link import Link
 from kp_coordinator.home import Home
 from kp_coordinator.ports import fleet_port, rpc_port
 from kp_coordinator.rpc.membership import Membership
+from kp_coordinator.rpc.pool import Pool
 from kp_coordinator.schema import revision
 from kp_coordinator.trainer import Trainer
 
@@ -55,9 +56,11 @@ class _Daemon:
         settings = self._home.settings
         address, pem = settings.listen_address, self._authority.certify_server(settings.host)
         authority = self._authority.certificate.public_bytes(Encoding.PEM)
-        services = [self._membership.handler()]
+        pool = Pool(self._database, settings)
+        services = [self._membership.handler(), pool.handler()]
         app = fleet_app(self._link, self._database)
         async with AsyncExitStack() as stack:
+            stack.callback(pool.close)
             await stack.enter_async_context(rpc_port(address, settings.rpc_port, pem, authority, services))
             await stack.enter_async_context(fleet_port(address, settings.fleet_port, pem, app))
             stack.callback(self._home.record_online, None)

@@ -8,6 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
+from kp_coordinator import reputation
 from kp_coordinator.authority import CERTIFICATE_LIFETIME, Authority, new_key
 from kp_coordinator.home import Home
 from kp_coordinator.members import ForbiddenError
@@ -89,6 +90,7 @@ def enrol(database: Database, authority: Authority, invitation: bytes, request: 
             )
         except sqlite3.IntegrityError:
             raise ConflictError("these keys already belong to a member: a node joins once") from None
+        reputation.register(database, row["id"])
         advance_revision(database)
         return certificate
 

@@ -29,6 +29,7 @@ class Standing:
     name: str
     identity: bytes | None
     state: Literal["invited", "expired", "active", "revoked"]
+    account: int | None
 
 
 def active(database: Database) -> list[Member]:
@@ -50,6 +51,14 @@ def by_certificate(database: Database, certificate: bytes) -> Member:
     raise AuthenticationError("this certificate belongs to no member")
 
 
+def account_of(database: Database, name: str) -> int:
+    """What holds the reputation, parts and votes of the latest member of this name, even a revoked one."""
+    latest = "SELECT account FROM members WHERE name = ? AND account IS NOT NULL ORDER BY id DESC LIMIT 1"
+    if (account := database.value(latest, [name])) is None:
+        raise NotFoundError(f"no member named {name} ever joined: `kp-coordinator members` lists them")
+    return int(account)
+
+
 def standings(database: Database) -> list[Standing]:
     """The latest standing of every name that was ever invited."""
     rows = database.execute(
@@ -57,7 +66,7 @@ def standings(database: Database) -> list[Standing]:
                WHEN revoked_at IS NOT NULL THEN 'revoked'
                WHEN identity IS NOT NULL THEN 'active'
                WHEN invitation_expires_at <= ? THEN 'expired'
-               ELSE 'invited' END
+               ELSE 'invited' END, account
            FROM members WHERE id IN (SELECT max(id) FROM members GROUP BY name) ORDER BY name""",
         [timestamp()],
     )

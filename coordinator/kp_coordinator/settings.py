@@ -17,6 +17,7 @@ MAX_TIMEOUT_SECONDS = 3600  # Longest wait for the replies to an offer or a roun
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 
 Port = Annotated[int, Field(ge=1, le=65535)]
+Writes = Annotated[int, Field(ge=1, le=10**9)]
 Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
 
 
@@ -36,6 +37,10 @@ class CoordinatorSettings(Settings):
     encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^[1-9][0-9]{0,4}-[0-9a-f]{64}$")
     offer_timeout_seconds: Timeout = 300
     round_timeout_seconds: Timeout = 30
+    writes_new: Writes = 1000
+    writes_established: Writes = 3000
+    writes_leading: Writes = 10_000
+    write_window_seconds: float = Field(default=3600, gt=0, le=86_400)
 
     @field_validator("host")
     @classmethod

@@ -52,6 +52,12 @@ def name():
 
 
 @pytest.fixture
+def enrol(coordinator):
+    """Enrol members that take no part in rounds."""
+    return lambda count: [Scripted(coordinator.invite(f"org-{next(_numbers)}")).enrol() for _ in range(count)]
+
+
+@pytest.fixture
 def federate():
     """Enrol members, and have them answer in the background."""
     everyone = []

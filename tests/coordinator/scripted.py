@@ -1,5 +1,6 @@
 """A member that speaks the real protocol through Flower's client, and misbehaves on cue."""
 
+import os
 import ssl
 import threading
 from contextlib import suppress
@@ -27,6 +28,7 @@ from kp_proto.advisor import Shape
 from kp_proto.enrolment import decode_token, enrol_request
 from kp_proto.masking import SIGMA, mask
 from kp_proto.wire import membership_pb2 as wire
+from kp_proto.wire import pool_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round
 
 RESPONSES = {"Enrol": wire.EnrolResponse, "Sync": wire.SyncResponse, "FetchModel": wire.Model}
@@ -87,6 +89,38 @@ class Scripted:
 
     def fetch(self, name):
         return call(self.rpc, "FetchModel", wire.FetchModelRequest(name=name)).result()
+
+    def pool(self, method, request):
+        response = pool_pb2.MirrorPage if method == "Mirror" else pool_pb2.Accepted
+        stub = self.rpc.unary_unary(f"/kp.v1.Pool/{method}", None, response.FromString)
+        return stub(request.SerializeToString(), timeout=40)
+
+    def release(self, skill, *patterns, **fields):
+        fields = {"id": os.urandom(16), "domain": "general", "reward_eligible": True} | fields
+        self.pool("Release", pool_pb2.PatternRelease(skill=skill, patterns=patterns, **fields))
+
+    def contribute(self, content, **fields):
+        fields = {"id": os.urandom(16), "kind": pool_pb2.KIND_UNIT, "reward_eligible": True} | fields
+        self.pool("Contribute", pool_pb2.Contribution(content=content, **fields))
+
+    def withdraw(self, entry_id):
+        self.pool("Withdraw", pool_pb2.Withdrawal(entry_id=entry_id))
+
+    def vote(self, entry_id, valid):
+        self.pool("Vote", pool_pb2.Ballot(entry_id=entry_id, valid=valid))
+
+    def page(self, epoch=b"", cursor=0):
+        return self.pool("Mirror", pool_pb2.MirrorRequest(epoch=epoch, cursor=cursor))
+
+    def mirror(self):
+        """The content of every entry, tombstones included."""
+        pages = [self.page()]
+        while pages[-1].more:
+            pages.append(self.page(pages[-1].epoch, pages[-1].cursor))
+        return {entry.id: entry.content for page in pages for entry in page.entries}
+
+    def score(self):
+        return self.page().standing.score
 
     def activate(self):
         request = fleet_pb2.ActivateNodeRequest(public_key=self.flower_pem, heartbeat_interval=10)

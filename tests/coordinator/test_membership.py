@@ -34,7 +34,13 @@ def test_enrolment_makes_a_member_that_the_others_hear_of(coordinator, name):
     listed = {row.pop("name"): row for row in coordinator.json("members")}
     for member in (first, second):
         print_ = fingerprint(identity_of(member.key))
-        assert listed[member.name] == {"fingerprint": print_, "state": "active", "online": member is second}
+        assert listed[member.name] == {
+            "fingerprint": print_,
+            "state": "active",
+            "online": member is second,
+            "score": 0.1,
+            "tier": "new",
+        }
     status = coordinator.json("status")
     assert (status["running"], status["online"]) == (True, [second.name])
 

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
-from kp_coordinator.cli import members, service, training
+from kp_coordinator.cli import members, pool, service, training
 from kp_runtime import terminal
 
-app = terminal.new_app("Coordinate a KnowledgePulse federation: its members, models and training cycles.")
+app = terminal.new_app(
+    "Coordinate a KnowledgePulse federation: its members, models, training cycles and pool."
+)
 
 
 @app.callback()
@@ -26,6 +28,7 @@ for command in (service.init, service.run, service.status, members.invite, membe
     app.command()(command)
 app.command()(training.train)
 app.add_typer(training.models_app, name="models")
+app.add_typer(pool.pool_app, name="pool")
 
 
 def main() -> None:

@@ -28,26 +28,31 @@ def invite(
 
 
 def members(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the members and invitations."""
+    """List the members, with their KP-REP scores and tiers, and the invitations."""
+    from kp_coordinator import reputation
     from kp_coordinator.members import standings
     from kp_proto.identity import fingerprint
 
     home = open_home(context)
     online = set(home.online() or ())
-    rows = [
-        {
-            "name": standing.name,
-            "fingerprint": fingerprint(standing.identity) if standing.identity else None,
-            "state": standing.state,
-            "online": standing.state == "active" and standing.name in online,
-        }
-        for standing in standings(home.database)
-    ]
+    rows = []
+    for standing in standings(home.database):
+        points = reputation.points(home.database, standing.account) if standing.account else None
+        rows.append(
+            {
+                "name": standing.name,
+                "fingerprint": fingerprint(standing.identity) if standing.identity else None,
+                "state": standing.state,
+                "online": standing.state == "active" and standing.name in online,
+                "score": None if points is None else reputation.as_score(points),
+                "tier": None if points is None else reputation.tier(points),
+            }
+        )
     if as_json:
         print_json(rows)
     elif rows:
         cells = ((row | {"online": "yes" if row["online"] else "no"}).values() for row in rows)
-        print_table(("Name", "Fingerprint", "State", "Online"), map(list, cells))
+        print_table(("Name", "Fingerprint", "State", "Online", "Score", "Tier"), map(list, cells))
     else:
         say("No members yet: run `kp-coordinator invite NAME`.")
 
@@ -60,4 +65,4 @@ def revoke(context: typer.Context, name: Name, as_json: JsonOption = False) -> N
     if as_json:
         print_json({"name": name, "state": "revoked"})
     else:
-        say(f"Revoked {name}.")
+        say(f"Revoked {name}. What it gave the pool stays, until `kp-coordinator pool purge NAME`.")

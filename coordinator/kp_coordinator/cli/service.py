@@ -51,6 +51,7 @@ def run(context: typer.Context) -> None:
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show whether the daemon is serving, and who is connected."""
     from kp_coordinator import cycle_queue, members, models
+    from kp_coordinator.pool import catalogue
 
     home = open_home(context)
     online = home.online()
@@ -60,6 +61,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         "members": len(members.active(home.database)),
         "online": online or [],
         "models": len(models.listings(home.database)),
+        "pool": catalogue.size(home.database),
         "training": online is not None and cycle_queue.is_busy(home.database),
     }
     if as_json:

@@ -1,5 +1,6 @@
 """What every gRPC method shares: the caller's certificate, and errors as status codes."""
 
+import math
 import ssl
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -9,9 +10,19 @@ from google.protobuf.message import DecodeError, Message
 
 from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.members import ForbiddenError
-from kp_proto.errors import AuthenticationError, KPError, NotFoundError, ProtocolError, ValidationError
+from kp_proto.errors import (
+    AuthenticationError,
+    KPError,
+    NotFoundError,
+    ProtocolError,
+    RateLimitError,
+    SanitizationError,
+    ValidationError,
+)
 
 R = TypeVar("R", bound=Message)
+
+_MAX_DETAILS_LENGTH = 500  # a client takes trailers of over 8 KiB for RESOURCE_EXHAUSTED, and loses the cause
 
 
 class StoppingError(KPError):
@@ -22,6 +33,7 @@ _STATUS: dict[type[KPError], grpc.StatusCode] = {
     AuthenticationError: grpc.StatusCode.UNAUTHENTICATED,
     ForbiddenError: grpc.StatusCode.PERMISSION_DENIED,
     ValidationError: grpc.StatusCode.INVALID_ARGUMENT,
+    SanitizationError: grpc.StatusCode.INVALID_ARGUMENT,
     ProtocolError: grpc.StatusCode.INVALID_ARGUMENT,
     ConflictError: grpc.StatusCode.FAILED_PRECONDITION,
     NotFoundError: grpc.StatusCode.NOT_FOUND,
@@ -40,8 +52,12 @@ def unary(
             response = await method(ssl.PEM_cert_to_DER_cert(pem.decode()), request_type.FromString(body))
         except DecodeError:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"this is no {request_type.__name__}")
+        except RateLimitError as error:
+            trailers = (("retry-after", str(math.ceil(error.retry_after))),)
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error), trailers)
         except KPError as error:
-            await context.abort(_STATUS.get(type(error), grpc.StatusCode.INTERNAL), str(error))
+            status = _STATUS.get(type(error), grpc.StatusCode.INTERNAL)
+            await context.abort(status, str(error)[:_MAX_DETAILS_LENGTH])
         return response.SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(handle)

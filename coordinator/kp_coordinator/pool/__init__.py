@@ -1,0 +1,1 @@
+"""The common pool. It knows each member's part in each entry, and mirrors get only the merged result."""
