@@ -2,34 +2,43 @@
 
 import math
 from collections import Counter, defaultdict
+from dataclasses import asdict
 from typing import Any
 
+from kp_node import skill_inbox
+from kp_node.api import ports
 from kp_node.audit import entries
 from kp_node.boundary import ledger
 from kp_node.boundary.accounting import noise_sources
 from kp_node.home import Home
-from kp_node.store import membership, models, peers, units
+from kp_node.policy.rules import Ceiling, policy_of
+from kp_node.store import membership, models, peers, spans, units
 from kp_proto.levels import PrivacyLevel
+from kp_proto.skill_md import parse_skill
 from kp_runtime.files import daemon_is_running
 
 
 def node_status(home: Home) -> dict[str, Any]:
     db, skills = home.db, home.skills()
     joined = membership.read(db)
+    running = daemon_is_running(home.path)
     counts = units.count_by_level(db)
     by_level = Counter(dict.fromkeys(PrivacyLevel, 0))
     for row in counts:
         by_level[row["privacy_level"]] += row["units"]
     return {
         "home": str(home.path),
-        "running": daemon_is_running(home.path),
+        "running": running,
+        "api": ports.read(home.path) if running else None,
         "fingerprint": home.keys.fingerprint,
         "encoder": home.encoder_id,
         "name": joined and joined.name,
         "coordinator": joined and joined.rpc_address,
         "skills": len(skills.installed),
+        "pending_skills": skill_inbox.count(db),
         "units": dict(by_level),
         "units_without_skill": sum(row["units"] for row in counts if row["skill"] not in skills.installed),
+        "waiting_spans": spans.count_waiting(db),
         "shared_models": models.shared_versions(db),
         "epsilon_spent": entries.epsilon_spent(db),
         "ledger": {"entries": ledger.size(db), "root": ledger.root(db).hex()},
@@ -53,6 +62,24 @@ def skill_statuses(home: Home) -> list[dict[str, Any]]:
         }
         for name, entry in installed.items()
     ]
+
+
+def pending_skills(home: Home) -> list[dict[str, Any]]:
+    """Each posted skill, with the policy that it would have."""
+    installed, described = home.skills().installed, []
+    for posted in skill_inbox.pending(home.db):
+        replaced = installed.get(posted.name)
+        operator = replaced.operator if replaced else Ceiling()
+        policy = policy_of(parse_skill(posted.text), operator, home.config.privacy)
+        described.append(
+            {
+                **asdict(posted),
+                **policy.settings(),
+                "can_leave": policy.describe(),
+                "replaces": replaced is not None,
+            }
+        )
+    return described
 
 
 def _pinning(home: Home) -> dict[str, Any]:

@@ -40,7 +40,9 @@ class Cluster:
 
     def start(self, *names):
         for name in names:
-            self._start(name, command_of("kp-node", self.homes[name].path, "run"))
+            self._start(
+                name, command_of("kp-node", self.homes[name].path, "run", "--port", 0, "--grpc-port", 0)
+            )
         self.wait_online(*names)
 
     def wait_online(self, *names):

@@ -8,6 +8,7 @@ import typer
 
 from kp_node.boundary.encoder_download import DEFAULT_MODEL
 from kp_node.cli.context import open_home
+from kp_proto.errors import AuthenticationError
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say, start_logging
 
 app = typer.Typer()
@@ -37,15 +38,44 @@ def init(
 
 
 @app.command()
-def run(context: typer.Context) -> None:
-    """Run the daemon, which takes part in cycles and fetches shared models."""
+def run(
+    context: typer.Context,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="P", help="For HTTP; by default 4318, and 0 picks one."),
+    ] = None,
+    grpc_port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="P", help="For OTLP over gRPC; by default 4317.")
+    ] = None,
+) -> None:
+    """Run the daemon, which serves the HTTP API, OTLP and MCP to your agents, and takes part in cycles."""
     from kp_node.daemon import Daemon
 
     start_logging()
-    Daemon(open_home(context)).run()
+    home = open_home(context)
+    chosen = {name: value for name, value in (("port", port), ("grpc_port", grpc_port)) if value is not None}
+    Daemon(home).run(home.config.api.model_copy(update=chosen))
     # Threads may be in the middle of native code, which does not survive the interpreter's own shutdown.
     logging.shutdown()
     os._exit(0)
+
+
+@app.command()
+def mcp(
+    url: Annotated[
+        str | None,
+        typer.Option(help="The daemon's address; by default KP_NODE_URL, or the standard port here."),
+    ] = None,
+) -> None:
+    """Serve MCP on standard input and output, by calling a running daemon with the key in KP_API_KEY."""
+    from kp_node.api.mcp_tools import new_server
+    from kp_node.client import Client
+
+    if not os.environ.get("KP_API_KEY"):
+        raise AuthenticationError("set KP_API_KEY to a key from `kp-node keys create AGENT`")
+    start_logging()
+    client = Client(url)
+    new_server(lambda _: client).run()
 
 
 @app.command()
@@ -57,23 +87,28 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
     if as_json:
         print_json(state)
         return
-    peers, spent = state["peers"], state["epsilon_spent"]
+    peers, spent, api = state["peers"], state["epsilon_spent"], state["api"]
     member = state["name"] and f"{state['name']} at {state['coordinator']}"
     models = ", ".join(f"{name} (version {version})" for name, version in state["shared_models"].items())
     print_fields(
         {
             "Home": state["home"],
             "Daemon": "running" if state["running"] else "not running",
+            "API": api["url"] if api else "not listening",
+            "OTLP over gRPC": f"port {api['grpc_port']}" if api and api["grpc_port"] else "not listening",
             "Fingerprint": state["fingerprint"],
             "Federation": member or "none: see `kp-node join`",
             "Peers": f"{peers['trusted']} of {peers['listed']} pinned",
             "Skills": state["skills"],
             "Units": ", ".join(f"{count} {level}" for level, count in state["units"].items()),
-            "Without a skill": f"{state['units_without_skill']} (private)",
+            "Unmatched": f"{state['units_without_skill']} without an installed skill (private)",
+            "Waiting spans": state["waiting_spans"],
             "Shared models": models or "none",
             "Most ε spent": ", ".join(f"{spent[skill]:.2f} on {skill}" for skill in spent) or "none",
             "Ledger": f"{state['ledger']['entries']} entries",
         }
     )
+    if pending := state["pending_skills"]:
+        say(f"Skills that await your approval: {pending}. See `kp-node skills pending`.")
     if (gain := peers["signal_gain_if_all_pinned"]) > 1:
         say(f"Pinning every peer would make this node's signal {gain} times as strong at the same ε.")

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 app = new_app("Install skills and set what each may share.")
 
 SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
+Posted = Annotated[str, typer.Argument(help="Its id or name in `skills pending`.")]
 
 
 @app.command()
@@ -99,6 +100,54 @@ def remove(context: typer.Context, name: SkillName) -> None:
     home = open_home(context)
     skills.remove(home.db, home.config.privacy, name)
     say(f"Removed {name}. Its units are private.")
+
+
+@app.command()
+def pending(
+    context: typer.Context,
+    which: Annotated[str | None, typer.Argument(help="An id or name, to read that SKILL.md.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the skills that agents posted, with what could leave if you approved each."""
+    from kp_node.skill_inbox import find
+    from kp_node.status import pending_skills
+
+    home = open_home(context)
+    found = pending_skills(home)
+    if which is not None:
+        chosen = find(home.db, which)
+        found = [skill for skill in found if skill["id"] == chosen.id]
+    if as_json:
+        print_json(found)
+    elif which is not None:
+        for line in chosen.text.splitlines():
+            say(line)
+    elif found:
+        columns = ("id", "name", "agent", "posted_at", "privacy_level", "epsilon", "can_leave")
+        print_table(
+            ("Id", "Skill", "From", "Posted", "Level", "ε", "What could leave", "Replaces one"),
+            ([*map(skill.get, columns), "yes" if skill["replaces"] else "no"] for skill in found),
+        )
+    else:
+        say("No skill is waiting.")
+
+
+@app.command()
+def approve(context: typer.Context, which: Posted, as_json: JsonOption = False) -> None:
+    """Install a skill that an agent posted. Every agent can then read it."""
+    from kp_node import skill_inbox
+
+    home = open_home(context)
+    _show(home, as_json, [skill_inbox.approve(home, which).name])
+
+
+@app.command()
+def reject(context: typer.Context, which: Posted) -> None:
+    """Discard a skill that an agent posted."""
+    from kp_node import skill_inbox
+
+    posted = skill_inbox.reject(open_home(context).db, which)
+    say(f"Rejected {posted.name} from {posted.agent}.")
 
 
 def _show(home: "Home", as_json: bool, names: list[str] | None) -> None:

@@ -89,7 +89,7 @@ class _Demo:
         self.progress("Enrolling the nodes, which pin each other's fingerprints")
         for name, home in self.homes.items():
             join(home, self._coordinator("invite", name)["token"])
-            self.processes.start_daemon("kp_node", home.path)
+            self.processes.start_daemon("kp_node", home.path, "--port", "0", "--grpc-port", "0")
         for (_, home), (name, peer) in permutations(self.homes.items(), 2):
             peers.pin(home.db, name, peer.keys.fingerprint, home.keys.fingerprint)
         self._wait_for("the nodes", lambda: len(self._coordinator("status")["online"]) == len(self.homes))

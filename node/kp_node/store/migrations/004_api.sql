@@ -24,11 +24,23 @@ CREATE TABLE votes (
 
 -- Skills that agents posted. No policy reads this table.
 CREATE TABLE posted_skills (
-    id TEXT PRIMARY KEY,
+    id TEXT PRIMARY KEY,                  -- a hash of the agent and the text
     agent TEXT NOT NULL,
     name TEXT NOT NULL,
     text TEXT NOT NULL,
     visibility TEXT NOT NULL,
-    posted_at TEXT NOT NULL,
-    UNIQUE (agent, name)
+    posted_at TEXT NOT NULL
 ) STRICT;
+
+-- Rises when a trace that may have shaped a skill's advice no longer may, so that a running daemon
+-- drops the local model that it holds in memory.
+CREATE TABLE withdrawals (skill TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;
+
+CREATE TRIGGER withdrawn_by_erasure AFTER DELETE ON units
+WHEN old.skill IS NOT NULL AND (old.visibility != 'private' OR old.owner IS NULL)
+BEGIN INSERT INTO withdrawals VALUES (old.skill, 1) ON CONFLICT DO UPDATE SET count = count + 1; END;
+
+CREATE TRIGGER withdrawn_by_change AFTER UPDATE OF skill, visibility ON units
+WHEN old.skill IS NOT NULL
+    AND (new.skill IS NOT old.skill OR (new.visibility = 'private' AND old.visibility != 'private'))
+BEGIN INSERT INTO withdrawals VALUES (old.skill, 1) ON CONFLICT DO UPDATE SET count = count + 1; END;

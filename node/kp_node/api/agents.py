@@ -1,0 +1,83 @@
+"""What the node holds about an agent."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import StreamingResponse
+
+from kp_node.api.entries import json_response
+from kp_node.api.errors import ForbiddenError
+from kp_node.api.guard import caller_of
+from kp_node.home import Home
+from kp_node.store import api_keys, units
+from kp_proto.clock import timestamp
+
+_UNITS_PER_READ = 100
+
+
+def router(home: Home) -> APIRouter:
+    router = APIRouter()
+
+    @router.get("/v1/reputation/{agent}")
+    def get_reputation(agent: str) -> Response:
+        """Answers `{data}` with the organisation's reputation, whichever agent is named."""
+        return json_response(data=_reputation(agent))
+
+    @router.get("/v1/export/{agent}")
+    def export_agent(request: Request, agent: str) -> Response:
+        """Answers `{data}` with every unit that you own, and what is known of your keys."""
+        if api_keys.agent_id(agent) != caller_of(request).agent:
+            raise ForbiddenError("an agent may export only its own data")
+        return StreamingResponse(_export(home, agent), media_type="application/json")
+
+    return router
+
+
+def _reputation(agent: str) -> dict[str, Any]:
+    """The organisation earns reputation in a federation's pool, and this node has sent nothing to one."""
+    return {
+        "agent_id": agent,
+        "score": 0,
+        "contributions": 0,
+        "validations": 0,
+        "history": [],
+        "updated_at": timestamp(),
+    }
+
+
+def _export(home: Home, agent: str) -> Iterator[str]:
+    """Read a little at a time, so that a slow client holds neither memory nor a snapshot of the database."""
+    owner = api_keys.agent_id(agent)
+    head = {
+        "@context": "https://openknowledgepulse.org/export/v1",
+        "agent_id": agent,
+        "exported_at": timestamp(),
+        "reputation": _reputation(agent),
+        "api_keys": [
+            {
+                "key_prefix": key["key_prefix"],
+                "agent_id": agent,
+                "created_at": key["created_at"],
+                "revoked": key["revoked_at"] is not None,
+            }
+            for key in api_keys.describe(home.db)
+            if key["agent"] == owner
+        ],
+    }
+    yield f'{{"data":{json.dumps(head)[:-1]},"knowledge_units":['
+    numbers = [
+        seq
+        for (seq,) in home.db.execute(
+            "SELECT seq FROM units WHERE agent = ?1 AND owner = ?1 ORDER BY seq", (owner,)
+        )
+    ]
+    count = 0
+    for start in range(0, len(numbers), _UNITS_PER_READ):
+        some = json.dumps(numbers[start : start + _UNITS_PER_READ])
+        found = units.entries(home.db, owner, "seq IN (SELECT value FROM json_each(:some))", some=some)
+        if texts := [entry.json for entry in found]:
+            yield ("," if count else "") + ",".join(texts)
+            count += len(texts)
+    yield f'],"total_contributions":{count}}}}}'

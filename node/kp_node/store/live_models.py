@@ -1,0 +1,20 @@
+"""What a daemon that holds local models in memory needs to know of the stored ones."""
+
+from kp_runtime.database import Database
+
+
+def withdrawals(db: Database, skill: str) -> int:
+    """How many of the skill's traces have been erased or hidden from other agents."""
+    return int(db.value("SELECT count FROM withdrawals WHERE skill = ?", (skill,)) or 0)
+
+
+def stored_label(db: Database, skill: str) -> str | None:
+    """What the stored model learned from. Any change to one of those traces deletes it."""
+    label: str | None = db.value("SELECT trained_on FROM local_models WHERE skill = ?", (skill,))
+    return label
+
+
+def stored_local(db: Database, skill: str) -> tuple[str, bytes] | None:
+    """The stored model, however old, with what it learned from."""
+    query = "SELECT trained_on, model FROM local_models WHERE skill = ? AND length(model)"
+    return next(iter(db.execute(query, (skill,)).fetchall()), None)
