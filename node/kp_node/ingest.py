@@ -1,16 +1,25 @@
-"""Loading files into the store. A bad record is reported, and costs no other."""
+"""Loading files into the store. A bad record or file is reported, and costs no other."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from kp_node.assembly import SpanImport
 from kp_node.home import Home
-from kp_node.intake.files import Placed, read_units
+from kp_node.intake.files import Placed, Spans, read_units
+from kp_node.intake.folders import PassedOver, Source, sources_of
 from kp_node.intake.records import Rejection
+from kp_node.intake.streams import Meter, name_of
 from kp_node.store import arrivals
 from kp_node.store.arrivals import Result
+from kp_proto.errors import ValidationError
+from kp_proto.limits import MIB
 
-_BATCH_UNITS = 200  # one transaction: short enough that a cycle or an agent never waits long for the lock
+# One transaction: short enough that a cycle or an agent never waits long for the lock.
+_BATCH_UNITS = 200
+_BATCH_BYTES = 8 * MIB
+
+Report = Callable[[Rejection], None]
 
 
 @dataclass
@@ -20,35 +29,86 @@ class Counts:
     rejected: int = 0
 
 
-def ingest(
-    home: Home, paths: Iterable[Path], skill: str | None, report: Callable[[Rejection], None]
-) -> Counts:
-    counts = Counts()
-    batch: list[Placed] = []
+def ingest(home: Home, paths: Iterable[Path], skill: str | None, report: Report) -> Counts:
+    load = Load(home, skill, report)
+    load.read(sources_of(paths))
+    return load.counts
 
-    def reject(rejection: Rejection) -> None:
-        counts.rejected += 1
-        report(rejection)
 
-    def commit() -> None:
-        results = arrivals.add(home, [placed.unit for placed in batch], skill)
-        counts.stored += results.count(Result.STORED)
-        counts.duplicates += results.count(Result.DUPLICATE)
+class Load:
+    """One run of `ingest`. Its counts follow what is committed, so they still hold after an interruption."""
+
+    def __init__(self, home: Home, skill: str | None, report: Report) -> None:
+        self.counts = Counts()
+        self.passed_over: list[Path] = []
+        self._home = home
+        self._skill = skill
+        self._report = report
+        self._batch: list[Placed] = []
+        self._batch_bytes = 0
+        self._spans: SpanImport | None = None
+
+    def read(self, sources: Iterable[Source | PassedOver], meter: Meter = int) -> None:
+        for source in sources:
+            if isinstance(source, PassedOver):
+                self.passed_over.append(source.path)
+            else:
+                self._read_file(source, meter)
+        self._commit()
+        if self._spans:
+            for _ in range(self._count(self._spans.finish()).count(Result.CONFLICT)):
+                self._reject(Rejection("OTLP", 0, "", "a different unit is stored under a trace's id"))
+
+    def _read_file(self, source: Source, meter: Meter) -> None:
+        found = None
+        for found in read_units(source.path, meter, named=source.named):
+            match found:
+                case Placed():
+                    self._add_unit(found)
+                case Spans():
+                    self._add_spans(found)
+                case Rejection():
+                    self._reject(found)
+                case PassedOver():
+                    self.passed_over.append(found.path)
+        if found is None:
+            self._report(Rejection(name_of(source.path), 0, "", "the file holds no records"))
+
+    def _add_unit(self, placed: Placed) -> None:
+        self._batch.append(placed)
+        self._batch_bytes += placed.size
+        if len(self._batch) == _BATCH_UNITS or self._batch_bytes >= _BATCH_BYTES:
+            self._commit()
+
+    def _add_spans(self, spans: Spans) -> None:
+        self._spans = self._spans or SpanImport(self._home, self._skill)
+        try:
+            if isinstance(spans.request, bytes):
+                issues = self._spans.add_protobuf(spans.request)
+            else:
+                issues = self._spans.add_document(spans.request)
+        except ValidationError as error:
+            self._reject(Rejection.of(error, spans.file, spans.line))
+            return
+        for issue in issues:
+            self._reject(Rejection(spans.file, spans.line, issue.path, issue.message))
+
+    def _commit(self) -> None:
+        batch, self._batch, self._batch_bytes = self._batch, [], 0
+        if not batch:
+            return
+        results = self._count(arrivals.add(self._home, [placed.unit for placed in batch], self._skill))
         for placed, result in zip(batch, results, strict=True):
             if result is Result.CONFLICT:
-                reject(Rejection(placed.file, placed.line, "id", "a different unit is stored under this id"))
-        batch.clear()
+                self._reject(
+                    Rejection(placed.file, placed.line, "id", "a different unit is stored under this id")
+                )
 
-    for path in paths:
-        record = None
-        for record in read_units(path):
-            if isinstance(record, Rejection):
-                reject(record)
-                continue
-            batch.append(record)
-            if len(batch) == _BATCH_UNITS:
-                commit()
-        if record is None:
-            report(Rejection(str(path), 0, "", "the file holds no records"))
-    commit()
-    return counts
+    def _count(self, results: list[Result]) -> list[Result]:
+        self.counts.stored += results.count(Result.STORED) + results.count(Result.REPLACED)
+        self.counts.duplicates += results.count(Result.DUPLICATE)
+        return results
+
+    def _reject(self, rejection: Rejection) -> None:
+        self.counts.rejected += 1
+        self._report(rejection)

@@ -17,14 +17,11 @@ _LONGEST_KEY = 40
 _DECORATION = re.compile(r"^(?:kp|x)[\W_]|[\W_]")
 
 
-def privacy_of(log: JsonObject) -> JsonObject:
+def privacy_of(holders: dict[str, JsonObject]) -> JsonObject:
     """The metadata fields for a log: its strictest own settings, or else a request for its skill's."""
     levels: list[PrivacyLevel] = []
     visibilities: list[Visibility] = []
-    metadata = log.get("metadata")
-    if metadata is not None and not isinstance(metadata, dict):
-        raise ValidationError.of(Issue("metadata", "should be an object or null"))
-    for prefix, holder in (("", log), ("metadata.", metadata or {})):
+    for prefix, holder in holders.items():
         for key, value in holder.items():
             meaning = None if value is None else _meaning(key[:_LONGEST_KEY])
             if meaning == "privacy_level":

@@ -3,7 +3,7 @@
 import codecs
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -11,12 +11,13 @@ from typing import Any, Self
 
 from kp_node.intake.json_document import split_document
 from kp_node.intake.json_text import JsonSyntaxError, decode
+from kp_node.intake.streams import name_of, opened
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES, MIB
 
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WIDE_START = re.compile(rb"[{\[]\0.\0|\0[{\[]\0.", re.DOTALL)
-_GZIP_MARK = b"\x1f\x8b"
+_ARCHIVE_MARKS = (b"\x1f\x8b", b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _LOOK_AHEAD_LINES = 64
 _TOO_LARGE = f"the record is over {MAX_RECORD_BYTES // MIB} MiB; split it or shorten its tool outputs"
 
@@ -26,6 +27,7 @@ class Record:
     value: Any
     file: str
     line: int
+    size: int
     nth: int = 1
     """Which of the records that start on its line this is."""
 
@@ -57,21 +59,23 @@ class Rejection:
 
 
 def read_records(path: Path) -> Iterator[Record | Rejection]:
-    """Read one object, an array of records or JSON Lines, whatever the file is called."""
     try:
-        with path.open("rb") as stream:
-            yield from _records(stream, str(path))
-    except OSError as error:
-        yield Rejection(str(path), 0, "", f"cannot be read: {error.strerror}")
+        with opened(path) as stream:
+            yield from records_in(stream, name_of(path))
+    except ValidationError as error:
+        yield Rejection.of(error, name_of(path), 0)
 
 
-def _records(stream: io.BufferedReader, file: str) -> Iterator[Record | Rejection]:
+def records_in(stream: io.BufferedReader, file: str) -> Iterator[Record | Rejection]:
+    """Read one object, an array of records or JSON Lines, whatever the file is called."""
     start = stream.peek(4)
     if start.startswith(_WIDE_MARKS) or _WIDE_START.match(start):
         yield Rejection(file, 0, "", "the file is UTF-16; save it as UTF-8")
         return
-    if start.startswith(_GZIP_MARK):
-        yield Rejection(file, 0, "", "the file is compressed; unpack it with gunzip")
+    if start.startswith(_ARCHIVE_MARKS) or start[257:262] == b"ustar":
+        yield Rejection(
+            file, 0, "", "the file is an archive, or is compressed other than by one gzip; unpack it"
+        )
         return
     # A line comes in several chunks only if it is too long to be a record.
     chunks = iter(lambda: stream.readline(MAX_RECORD_BYTES + len(b"\r\n")), b"")
@@ -122,15 +126,13 @@ def _json_lines(chunks: Iterator[bytes], file: str) -> Iterator[Record | Rejecti
             yield from _line(data, file, line)
 
 
-def _line(data: bytes, file: str, line: int) -> list[Record | Rejection]:
+def _line(data: bytes, file: str, line: int) -> Iterable[Record | Rejection]:
     if data.startswith(b"[{"):
-        return list(_document(data, file, line))
+        return _document(data, file, line)
     record = _record(data.removesuffix(b","), file, line)
-    if isinstance(record, Rejection) and b"}{" in data:
-        # Files joined without a line break between them.
-        joined = list(_document(data, file, line))
-        if all(isinstance(part, Record) for part in joined):
-            return joined
+    joined = isinstance(record, Rejection) and b"}{" in data  # files with no line break between them
+    if joined and all(isinstance(part, Record) for part in _document(data, file, line)):
+        return _document(data, file, line)
     return [record]
 
 
@@ -148,7 +150,7 @@ def _record(data: bytes, file: str, line: int, nth: int = 1) -> Record | Rejecti
     if len(data) > MAX_RECORD_BYTES:
         return Rejection(file, line, "", _TOO_LARGE + _which(nth))
     try:
-        return Record(decode(data.decode()), file, line, nth)
+        return Record(decode(data.decode()), file, line, len(data), nth)
     except UnicodeDecodeError as error:
         line += data.count(b"\n", 0, error.start)
         return Rejection(file, line, "", "not valid UTF-8; save the file as UTF-8" + _which(nth))

@@ -31,7 +31,7 @@ _FAILURE = re.compile(
 
 def looks_failed(result: str) -> bool:
     """Whether a result reads as tools report a failed call. A search with no hits has not failed."""
-    return _FAILURE.match(result) is not None
+    return _FAILURE.match(result) is not None or result.endswith("Fix the errors and try again.")
 
 
 class Call(NamedTuple):

@@ -159,7 +159,10 @@ def test_own_privacy(own, expected):
         ({"messages": HELLO * (MAX_STEPS + 1)}, "messages"),
         ({"messages": [*HELLO, {"role": "secret"}]}, "messages.1.role"),
         ({"messages": [calling(("a", ""))]}, "messages.0.tool_calls.0.function.name"),
-        ({"messages": [{"role": "assistant", "content": [{"type": "tool_use"}]}]}, "messages.0.content.0"),
+        (
+            {"messages": [{"role": "assistant", "content": [{"type": "tool_use"}]}]},
+            "messages.0.content.0.name",
+        ),
     ],
 )
 def test_wrong_field_is_named_without_its_value(fields, path):

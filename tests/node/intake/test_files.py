@@ -1,10 +1,11 @@
 import gzip
 import json
 import tracemalloc
+from random import Random
 
 import pytest
 
-from kp_node.intake import records
+from kp_node.intake import files, records, streams
 from kp_node.intake.files import Placed, read_units
 from kp_node.intake.records import Rejection
 
@@ -181,15 +182,56 @@ def test_utf16_gets_one_message(read, encoding):
 
 
 def test_unreadable_files_get_one_message(read, tmp_path):
-    assert "gunzip" in read(gzip.compress(A))[0].message
+    assert "unpack it" in read(gzip.compress(gzip.compress(A)))[0].message
     assert places(read_units(tmp_path / "absent")) == places(read_units(tmp_path)) == [(None, 0)]
 
 
 def test_exported_units_load_beside_chat_logs(read):
     unit = read(A)[0].unit
     exported, _ = read(unit.to_json().encode() + b"\n" + B)
-    assert exported.unit == unit
+    assert exported.unit.content_digest() == unit.content_digest()
 
 
 def test_rejection_is_one_printable_line():
     assert str(Rejection("f.json", 3, "a\n\x1b", "wrong")) == "f.json:3: a\\n\\x1b: wrong"
+
+
+def test_gzip_gives_the_plain_files_units(read):
+    members = gzip.compress(A + b"\n") + gzip.compress(B + b"\n" + C)
+    assert places(read(members)) == [("a", 1), ("b", 2), ("c", 3)]
+
+
+def test_gzip_cut_short_keeps_its_whole_records(read):
+    *found, last = read(gzip.compress(b"\n".join([A, B, C]))[:-4])
+    assert places(found) == [("a", 1), ("b", 2), ("c", 3)]
+    assert "cut short" in last.message
+
+
+def test_gzip_with_a_wrong_checksum_gives_no_altered_record(read):
+    (found,) = read(gzip.compress(A + b"\n" + B, compresslevel=0).replace(b'"b"', b'"x"'))
+    assert "damaged" in found.message
+
+
+@pytest.mark.parametrize("filling", [b"\0", b"\n", b"[", b"{}\n"])
+def test_a_gzip_bomb_is_refused_in_bounded_memory(read, filling):
+    bomb = gzip.compress(filling * 2**20) * 4096
+    tracemalloc.start()
+    try:
+        (found,) = read(bomb)
+        assert tracemalloc.get_traced_memory()[1] < 100 * 2**20
+    finally:
+        tracemalloc.stop()
+    assert "gzip bomb" in found.message
+
+
+def test_honest_gzip_may_be_larger_than_any_bomb_is_allowed(read, monkeypatch):
+    monkeypatch.setattr(streams, "MAX_UNPACKED_BYTES", 2**20)
+    random = Random(0)
+    lines = b"".join(line(number, text=random.randbytes(5000).hex()) + b"\n" for number in range(400))
+    assert [type(item) for item in read(gzip.compress(lines, 1))] == [Placed] * 400
+
+
+def test_a_file_of_nothing_but_bad_records_is_given_up(read):
+    found = read(b"{}\n" * 100_000)
+    assert len(found) == files.MAX_BAD_RUN + 1
+    assert "the rest is not read" in found[-1].message
