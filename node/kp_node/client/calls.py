@@ -41,7 +41,7 @@ class _Base:
 
     def capture(
         self,
-        skill: str | None = None,
+        skill: str,
         *,
         conversation_id: str | None = None,
         privacy_level: str | None = None,

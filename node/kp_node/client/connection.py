@@ -103,12 +103,12 @@ class Connection:
         if status == 429:
             wait = response.headers.get("Retry-After", "")
             return RateLimitError(message, float(wait) if wait.isdecimal() else 1)
-        if response.is_server_error:
-            return UnreachableError(message)
         if "error" not in answer and status != 413:
             return UnreachableError(f"{message}, and not as a node does; check the URL")
         if status == 404:
             return NotFoundError(message)
+        if status not in (400, 409, 413, 422):  # only these find fault with what was sent
+            return UnreachableError(message)
         if answer.get("code") == SanitizationError.code:
             return SanitizationError(message, answer.get("field"))
         issues = (Issue(issue["path"], issue["message"]) for issue in answer.get("issues") or ())

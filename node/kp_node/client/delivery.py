@@ -17,7 +17,7 @@ _SKILL_SECONDS = 30  # how long the node's word on a skill holds
 
 
 class _Parcel(NamedTuple):
-    skill: str | None
+    skill: str
     trace: dict[str, Any]
 
 
@@ -40,32 +40,31 @@ class Delivery:
 
     def spool(self, recordings: Sequence[Recording]) -> None:
         lines = [
-            json.dumps(_Parcel(skill, recording.trace())).encode()
+            json.dumps(_Parcel(recording.labels.skill, recording.trace())).encode()
             for recording in recordings
-            if not ((skill := recording.labels.skill) and self._spool.is_off(skill))
+            if not self._spool.is_off(recording.labels.skill)
         ]
         if lines and (lost := len(lines) - self._spool.add(lines)):
             log.warning("%d traces were dropped: the spool in %s is full", lost, self._spool.folder)
 
     def send_spooled(self) -> bool:
-        """Send the oldest file of the spool. Returns whether there are more."""
-        files = self._spool.files()
-        if files:
+        """Send the oldest file of the spool. Returns whether there was one."""
+        if file := self._spool.oldest():
             with suppress(FileNotFoundError):  # another process has delivered it
-                self._send(list(_parcels(files[0].read_bytes())))
-                files[0].unlink()
-        return len(files) > 1
+                self._send(list(_parcels(file.read_bytes())))
+                file.unlink()
+        return file is not None
 
     def _send(self, parcels: list[_Parcel]) -> None:
         for name in dict.fromkeys(parcel.skill for parcel in parcels):
-            skill = self._skill(name) if name else _Skill(True, None, 0)
+            skill = self._skill(name)
             traces = [parcel.trace for parcel in parcels if parcel.skill == name and skill.captures]
             for trace in traces:
                 trace["metadata"]["task_domain"] = skill.domain or "general"
             for start in range(0, len(traces), _BATCH_TRACES):
                 self._post(name, traces[start : start + _BATCH_TRACES])
 
-    def _post(self, skill: str | None, traces: list[dict[str, Any]]) -> None:
+    def _post(self, skill: str, traces: list[dict[str, Any]]) -> None:
         try:
             answer = self._connection.request(
                 "POST", "/v1/knowledge/batch", {"skill": skill}, {"units": traces}

@@ -144,7 +144,7 @@ class Run:
 
 def current_run() -> Run:
     """The run that this code is part of. Outside any capture, a run that records nothing."""
-    return CURRENT.get() or Run(None, Labels.of(None, None, None), None)
+    return CURRENT.get() or Run(None, Labels.of("", None, None), None)
 
 
 def _number_within(value: object, highest: float) -> float | None:

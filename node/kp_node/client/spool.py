@@ -42,14 +42,13 @@ class Spool:
                 self._seal()
         return kept
 
-    def files(self) -> list[Path]:
-        """Everything that waits, oldest first."""
+    def oldest(self) -> Path | None:
+        """A sealed file of the traces that have waited longest."""
         if not self.folder.is_dir():
-            return []
+            return None
         with self._locked():
-            if _size(self._growing):
-                self._seal()
-            return sorted(self.folder.glob("*.jsonl"))
+            sealed = min(self.folder.glob("*.jsonl"), default=None)
+            return self._seal() if sealed is None and _size(self._growing) else sealed
 
     def is_off(self, skill: str) -> bool:
         """Whether the node last said that this skill is not to be captured."""
@@ -67,8 +66,8 @@ class Spool:
     def _mark(self, skill: str) -> Path:
         return self.folder / f"{hashlib.sha256(ascii(skill).encode()).hexdigest()[:32]}.off"
 
-    def _seal(self) -> None:
-        self._growing.rename(self.folder / f"{time.time_ns()}-{os.getpid()}.jsonl")
+    def _seal(self) -> Path:
+        return self._growing.rename(self.folder / f"{time.time_ns()}-{os.getpid()}.jsonl")
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

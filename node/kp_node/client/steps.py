@@ -35,12 +35,12 @@ class Call:
 class Labels(NamedTuple):
     """How a run is filed. The loosest levels restrict nothing, so the skill's own apply."""
 
-    skill: str | None
+    skill: str
     privacy_level: str
     visibility: str
 
     @classmethod
-    def of(cls, skill: str | None, privacy_level: str | None, visibility: str | None) -> Self:
+    def of(cls, skill: str, privacy_level: str | None, visibility: str | None) -> Self:
         return cls(skill, _level(PrivacyLevel, privacy_level), _level(Visibility, visibility))
 
 
