@@ -1,0 +1,75 @@
+"""OTLP over gRPC."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+from google.rpc import code_pb2, error_details_pb2, status_pb2  # type: ignore[import-untyped]
+
+from kp_node.api.auth import authenticate
+from kp_node.api.otlp import RETRY_SECONDS, Queue
+from kp_node.home import Home
+from kp_node.intake.otlp.from_protobuf import read_protobuf
+from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, TooLargeError
+from kp_proto.errors import AuthenticationError, KPError, RateLimitError, ValidationError
+
+_SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
+_GRACE_SECONDS = 1
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
+    ("grpc.so_reuseport", 0),  # or a second node would silently take half of the spans
+)
+
+
+@asynccontextmanager
+async def serving(home: Home, host: str, port: int, tls: tuple[bytes, bytes] | None) -> AsyncIterator[int]:
+    """Serve until the block ends, and yield the port. `tls` is a certificate and its key, in PEM."""
+    queue = Queue(home)
+
+    async def export(_: object, context: Any) -> bytes:
+        try:
+            caller = authenticate(home, dict(context.invocation_metadata()).get("authorization"))
+            async with queue.place() as hold:
+                if not isinstance(body := await context.read(), bytes):
+                    raise TooLargeError
+                hold(len(body))
+                return (await queue.export(caller, lambda: read_protobuf(body))).SerializeToString()
+        except AuthenticationError as error:
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
+        except TooLargeError as error:
+            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+        except ValidationError as error:
+            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+        except RateLimitError as error:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error), _retry_trailers(error))
+        return b""
+
+    server = grpc.aio.server(options=_OPTIONS)
+    # As a stream, which is the same on the wire, the message is not read until its sender has shown a key.
+    methods: dict[str, Any] = {"Export": grpc.stream_unary_rpc_method_handler(export)}
+    server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(_SERVICE, methods)])
+    address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    try:
+        if tls is None:
+            bound = server.add_insecure_port(address)
+        else:
+            bound = server.add_secure_port(address, grpc.ssl_server_credentials([(tls[1], tls[0])]))
+    except RuntimeError:
+        raise KPError(f"cannot listen on {address} for OTLP over gRPC: pass another --grpc-port") from None
+    await server.start()
+    try:
+        yield bound
+    finally:
+        await server.stop(_GRACE_SECONDS)
+
+
+def _retry_trailers(error: RateLimitError) -> tuple[tuple[str, bytes], ...]:
+    """The specification's form, and the one that the Python exporter reads."""
+    retry = error_details_pb2.RetryInfo(retry_delay={"seconds": RETRY_SECONDS})
+    status = status_pb2.Status(code=code_pb2.UNAVAILABLE, message=str(error))
+    status.details.add().Pack(retry)
+    return (
+        ("grpc-status-details-bin", status.SerializeToString()),
+        ("google.rpc.retryinfo-bin", retry.SerializeToString()),
+    )

@@ -1,0 +1,77 @@
+"""OTLP over HTTP. An answer has the request's encoding, and an error is a google.rpc.Status."""
+
+from collections.abc import Callable
+
+from fastapi import APIRouter, Request, Response
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
+from starlette.requests import ClientDisconnect
+
+from kp_node.api.auth import authenticate
+from kp_node.api.otlp import RETRY_SECONDS, Queue
+from kp_node.home import Home
+from kp_node.intake.otlp.from_json import read_json
+from kp_node.intake.otlp.from_protobuf import read_protobuf
+from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, TooLargeError, inflate
+from kp_proto.errors import AuthenticationError, KPError, RateLimitError, ValidationError
+
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_READERS = {_PROTOBUF: read_protobuf, "application/protobuf": read_protobuf, _JSON: read_json}
+_UNPACKERS: dict[str, Callable[[bytes], bytes]] = {"identity": bytes, "gzip": inflate, "deflate": inflate}
+
+
+class _UnsupportedError(ValidationError):
+    pass
+
+
+_REFUSALS: dict[type[KPError], tuple[int, int, dict[str, str]]] = {
+    AuthenticationError: (401, code_pb2.UNAUTHENTICATED, {"WWW-Authenticate": "Bearer"}),
+    TooLargeError: (413, code_pb2.RESOURCE_EXHAUSTED, {}),
+    _UnsupportedError: (415, code_pb2.INVALID_ARGUMENT, {}),
+    ValidationError: (400, code_pb2.INVALID_ARGUMENT, {}),
+    RateLimitError: (503, code_pb2.UNAVAILABLE, {"Retry-After": str(RETRY_SECONDS)}),
+}
+
+
+def router(home: Home) -> APIRouter:
+    routes, queue = APIRouter(tags=["OpenTelemetry"]), Queue(home)
+
+    @routes.post("/v1/traces", summary="Export spans over OTLP, as protobuf or JSON")
+    async def export(request: Request) -> Response:
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+        try:
+            caller = authenticate(home, request.headers.get("authorization"))
+            if media_type not in _READERS or encoding not in _UNPACKERS:
+                raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}, plain or with gzip")
+            async with queue.place() as hold:
+                body = await _body(request, hold)
+                answer = await queue.export(caller, lambda: _READERS[media_type](_UNPACKERS[encoding](body)))
+        except tuple(_REFUSALS) as error:
+            status, code, headers = next(_REFUSALS[kind] for kind in _REFUSALS if isinstance(error, kind))
+            return _response(status_pb2.Status(code=code, message=str(error)), media_type, status, headers)
+        return _response(answer, media_type, 200, {})
+
+    return routes
+
+
+async def _body(request: Request, hold: Callable[[int], None]) -> bytes:
+    if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
+        raise TooLargeError
+    chunks, size = [], 0
+    try:
+        async for chunk in request.stream():
+            if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
+                raise TooLargeError
+            hold(len(chunk))
+            chunks.append(chunk)
+    except ClientDisconnect:
+        raise ValidationError("the body is cut short") from None
+    return b"".join(chunks)
+
+
+def _response(message: Message, media_type: str, status: int, headers: dict[str, str]) -> Response:
+    if media_type == _JSON:
+        return Response(MessageToJson(message, indent=None), status, headers, _JSON)
+    return Response(message.SerializeToString(), status, headers, _PROTOBUF)

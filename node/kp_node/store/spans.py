@@ -1,0 +1,173 @@
+"""Spans from their acknowledgement until their unit is erased."""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from kp_node.home import Home
+from kp_proto.clock import timestamp
+from kp_runtime.database import Database
+
+UNIT_PREFIX = "kp:trace:"
+
+
+@dataclass(frozen=True)
+class SpanTrace:
+    """A row of span_traces."""
+
+    id: int
+    trace_id: str
+    owner: str | None
+    key: bytes
+    journal: int
+    rules: str
+    labelled: bool
+    size: int
+    revision: int
+    last_span: float
+    run: int | None
+
+
+_SELECT = f"SELECT {', '.join(SpanTrace.__annotations__)} FROM span_traces"
+
+
+def trace_key(home: Home, owner: str | None, trace_id: str) -> bytes:
+    """The owner is part of it, so that no agent can add to or block another's trace."""
+    return home.keys.privacy_unit_key("spans", f"{trace_id} {owner or ''}")
+
+
+def get(db: Database, id_: int) -> SpanTrace | None:
+    row = db.execute(f"{_SELECT} WHERE id = ?", (id_,)).fetchall()
+    return SpanTrace(*row[0]) if row else None
+
+
+def of_run(db: Database, run: int) -> list[SpanTrace]:
+    return [SpanTrace(*row) for row in db.execute(f"{_SELECT} WHERE run = ? ORDER BY id", (run,)).fetchall()]
+
+
+def due(db: Database, now: float, count: int) -> list[int]:
+    query = "SELECT id FROM span_traces WHERE due <= ? ORDER BY due LIMIT ?"
+    return [id_ for (id_,) in db.execute(query, (now, count)).fetchall()]
+
+
+def next_due(db: Database) -> float | None:
+    found: float | None = db.value("SELECT min(due) FROM span_traces WHERE due IS NOT NULL")
+    return found
+
+
+def count_due(db: Database, now: float, at_most: int) -> int:
+    query = "SELECT count(*) FROM (SELECT 1 FROM span_traces WHERE due <= ? LIMIT ?)"
+    return int(db.value(query, (now, at_most)))
+
+
+def set_due(db: Database, id_: int, when: float | None) -> None:
+    db.execute("UPDATE span_traces SET due = ? WHERE id = ?", (when, id_))
+
+
+def put_off(db: Database, id_: int, until: float) -> None:
+    """Its unit, if it has one, is private meanwhile: what could not be read may have asked for that."""
+    with db.transaction():
+        set_due(db, id_, until)
+        db.execute(
+            """UPDATE units SET privacy_level = 'private'
+               WHERE id = (SELECT unit_id FROM runs WHERE id = (SELECT run FROM span_traces WHERE id = ?))""",
+            (id_,),
+        )
+
+
+def pass_outcome_on(home: Home, trace: SpanTrace, unit_id: str) -> None:
+    """An outcome that was reported for a waiting trace goes to the unit that the trace is part of."""
+    keys = [home.keys.privacy_unit_key("trace", id_) for id_ in (unit_id, UNIT_PREFIX + trace.trace_id)]
+    home.db.execute(
+        "UPDATE OR REPLACE outcomes SET key = ? WHERE key = ? AND owner = ?", (*keys, trace.owner or "")
+    )
+
+
+def read(db: Database, id_: int) -> list[str]:
+    query = "SELECT json FROM spans WHERE trace = ? ORDER BY digest"
+    return [text for (text,) in db.execute(query, (id_,)).fetchall()]
+
+
+def drop_messages(db: Database, run: int, span_id: str) -> None:
+    """A later call repeats them all. Keeping each copy would make a long conversation quadratic."""
+    db.execute(
+        """UPDATE spans SET json = json_remove(json, '$.content')
+           WHERE trace IN (SELECT id FROM span_traces WHERE run = ?) AND json_extract(json, '$.id') = ?""",
+        (run, span_id),
+    )
+
+
+def discard(db: Database, id_: int) -> None:
+    db.execute("DELETE FROM span_traces WHERE id = ?", (id_,))
+
+
+def count_waiting(db: Database) -> int:
+    """How many spans belong to no unit yet."""
+    return int(db.value("SELECT count(*) FROM span_traces JOIN spans ON trace = id WHERE run IS NULL"))
+
+
+def unit_of_trace(db: Database, owner: str | None, trace_id: str) -> str | None:
+    """The id of the unit that this sender's trace is part of, which need not be `kp:trace:` and its own."""
+    query = "SELECT unit_id FROM span_traces JOIN runs ON runs.id = run WHERE trace_id = ? AND owner IS ?"
+    found: str | None = db.value(query, (trace_id, owner))
+    return found
+
+
+def erase_waiting(
+    home: Home,
+    *,
+    unit_id: str | None = None,
+    conversation_id: str | None = None,
+    agent: str | None = None,
+    before: datetime | None = None,
+) -> int:
+    """Erase the spans that are no unit yet and match every condition given. Returns how many."""
+    if unit_id is None and conversation_id is None and agent is None and before is None:
+        return 0
+    db = home.db
+    with db.transaction():
+        matching = db.execute(
+            """SELECT id FROM span_traces WHERE run IS NULL
+               AND (?1 IS NULL OR trace_id = ?1) AND (?2 IS NULL OR owner = ?2)
+               AND (?3 IS NULL OR arrived_at < ?3)
+               AND (?4 IS NULL OR EXISTS (
+                   SELECT 1 FROM spans WHERE trace = id AND json_extract(json, '$.conversation') = ?4))""",
+            (
+                unit_id and unit_id.removeprefix(UNIT_PREFIX),
+                agent,
+                before and timestamp(before),
+                conversation_id,
+            ),
+        ).fetchall()
+        if conversation_id is not None and unit_id is None and before is None:
+            # Only its root may name the conversation, and that may be still to come.
+            key = _conversation_key(home, agent, conversation_id)
+            db.execute("INSERT OR REPLACE INTO erased_spans VALUES (?, ?)", (key, time.time()))
+        return erase(db, (id_ for (id_,) in matching))
+
+
+def erase(db: Database, ids: Iterable[int]) -> int:
+    """Erase traces for good: their late spans are refused."""
+    count = 0
+    for id_ in ids:
+        db.execute(
+            "INSERT OR IGNORE INTO erased_spans SELECT key, last_span FROM span_traces WHERE id = ?", (id_,)
+        )
+        count += db.execute("DELETE FROM spans WHERE trace = ?", (id_,)).rowcount
+        discard(db, id_)
+    return count
+
+
+def is_erased(db: Database, key: bytes) -> bool:
+    return bool(db.value("SELECT 1 FROM erased_spans WHERE key = ?", (key,)))
+
+
+def conversation_erased_at(home: Home, owner: str | None, conversation_id: str) -> float | None:
+    keys = [_conversation_key(home, whose, conversation_id) for whose in (owner, None)]
+    found: float | None = home.db.value("SELECT max(at) FROM erased_spans WHERE key IN (?, ?)", keys)
+    return found
+
+
+def _conversation_key(home: Home, owner: str | None, conversation_id: str) -> bytes:
+    return home.keys.privacy_unit_key("spans of", f"{owner or ''} {conversation_id}")

@@ -1,0 +1,34 @@
+"""The policy of spans that have waited: loosening applies only to what arrives later (promise 2)."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from kp_node.policy.rules import Ceiling, Policy, tightest
+from kp_node.policy.skills import Skills
+from kp_proto.levels import PrivacyLevel, Visibility
+from kp_runtime.database import Database
+
+
+def strictest_since(db: Database, skills: Skills, names: Iterable[str | None], journal: int) -> Policy:
+    """The strictest that any of the skills has been from that entry of the journal until now."""
+    policies = []
+    for name in names:
+        policies.append(skills.policy(name))
+        changes = db.execute(
+            """SELECT number, detail FROM journal
+               WHERE subject = ? AND event IN ('policy', 'skill removed') ORDER BY number DESC""",
+            (name,),
+        )
+        for number, detail in changes.fetchall():
+            policies.append(_policy(settings) if (settings := json.loads(detail)) else skills.without_skill)
+            if number <= journal:
+                break
+        else:
+            policies.append(skills.without_skill)
+    return Policy(*(tightest(*(getattr(each, name) for each in policies)) for name in Ceiling.model_fields))
+
+
+def _policy(settings: dict[str, Any]) -> Policy:
+    level, visibility = PrivacyLevel(settings["privacy_level"]), Visibility(settings["visibility"])
+    return Policy(level, visibility, settings["epsilon"], settings["delta"])
