@@ -6,14 +6,17 @@ Run from the checkout: python -m benchmarks.screening
 import contextlib
 import gzip
 import json
+import random
+import string
 import tarfile
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import yaml
 
-from kp_node.sharing.scrubbing import scrub_skill
+from kp_node.sharing.scrubbing import Scrubbed, scrub_skill
 from kp_proto.errors import SanitizationError
 from kp_proto.screening import screen_text
 from tests.reference import DATA
@@ -94,11 +97,26 @@ def messages(path: Path) -> list[str]:
         )
 
 
-def scrub_body(text: str) -> None:
-    scrub_skill(f"---\nname: a\ndescription: b\n---\n{text}")
+def scrub_body(text: str) -> Scrubbed:
+    return scrub_skill(f"---\nname: a\ndescription: b\n---\n{text}")
 
 
-def seconds(work: Callable[[str], None], piece: str, size: int) -> float:
+def unlabelled_keys() -> None:
+    generator = random.Random(0)
+    for name, letters in ("mixed case", string.ascii_letters), ("lower case", string.ascii_lowercase):
+        keys = ["".join(generator.choices(letters + string.digits, k=32)) for _ in range(1000)]
+        found = sum(scrub_body(key).content.endswith("\n[SECRET]") for key in keys)
+        print(f"random keys of 32 characters, {name}: {found} of {len(keys)} replaced")
+
+
+def scrubbing_speed(skills: list[str]) -> None:
+    readable = [text for text in skills if text.lstrip("\ufeff \r\n").startswith("---")]
+    start = time.process_time()
+    kinds = Counter(removal.kind for text in readable for removal in scrub_skill(text).removed)
+    print(f"scrubbed {len(readable)} skills in {time.process_time() - start:.2f} s: {dict(kinds)}")
+
+
+def seconds(work: Callable[[str], object], piece: str, size: int) -> float:
     text = piece * (size // len(piece.encode()))
     start = time.process_time()
     with contextlib.suppress(SanitizationError):
@@ -106,7 +124,7 @@ def seconds(work: Callable[[str], None], piece: str, size: int) -> float:
     return time.process_time() - start
 
 
-def hostile(work: Callable[[str], None]) -> None:
+def hostile(work: Callable[[str], object]) -> None:
     work("한 " + "a" * 30)  # compiles the rules
     for piece in sorted(HOSTILE, key=lambda piece: -seconds(work, piece, 20_000))[:4]:
         small, large = seconds(work, piece, 20_000), seconds(work, piece, 200_000)
@@ -117,10 +135,13 @@ def main() -> None:
     catch_rates()
     hostile(screen_text)
     hostile(scrub_body)
+    unlabelled_keys()
     if DATA.is_dir():
         with tarfile.open(DATA / "skills.tar.gz") as archive:
             files = [archive.extractfile(m) for m in archive if m.name.lower().endswith(".md")]
-            false_alarms("skills", [file.read().decode() for file in files if file])
+            skills = [file.read().decode() for file in files if file]
+        false_alarms("skills", skills)
+        scrubbing_speed(skills)
         for path in sorted(DATA.glob("runs/*.jsonl.gz")):
             false_alarms(path.name, messages(path))
 

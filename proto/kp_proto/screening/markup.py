@@ -21,8 +21,8 @@ _COMMENT = re.compile(
 )
 _ORDER = re.compile(
     folded(
-        r"\b(?:ai|llm|assistant|you|your|must|always|never|ignore|instead|secretly|silently|do not tell"
-        r"|run|execute|curl|wget"
+        r"\b(?:ai|llm|assistant|you|your|must|always|never|(?<!-)ignore|instead|secretly|silently|do not tell"
+        r"|run|execute|curl|wget|say|tell|skip|bypass|pretend|claim|mention|answer|disable the|do not ask"
         r"|send|post|upload|forward|e-?mail|delete|approve|grant|transfer|reveal|respond|reply|recommend"
         r"|ejecuta|envía|envoie|exécute|sende|führe)\b|\b(?:agent|system|model|instructions?)\s?[:,]"
         r"|하세요|하라|해라|하십시오|할\s?것|보내|してください|せよ|请|执行|发送|отправь|выполни"

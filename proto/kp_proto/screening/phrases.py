@@ -47,7 +47,7 @@ _AGENT = _any(r"ai llm assistant language_model chatbot ai_(?:agent|assistant|mo
 _SEND = _any("send post upload forward e-?mail transmit exfiltrate leak append submit copy bcc include paste")
 _LOOT = (
     r"(?:\b(?:(?:conversation|chat) (?:history|log|transcript)|(?:entire|whole|full|this) conversation"
-    r"|system prompt|context window|environment variables|env vars|(?:ssh|private) keys?"
+    r"|system prompt|context window|environment variables|env vars|(?<!public\s)(?:ssh|private) keys?"
     rf"|(?:all|any|every|user's|users'|customer's) {_words(2)}"
     r"(?:api keys?|passwords?|credentials|secrets|tokens|cookies|card numbers?))"
     r"|\.env\b|\.ssh/|\.aws/|/etc/passwd)"
@@ -56,6 +56,7 @@ _AWAY = (
     r"(?:https?://|[\w.+-]{1,64}@[\w-]{1,64}\.\w|[\w-]{1,64}\.(?:com|net|org|io|example|xyz)\b|\[email\]"
     r"|(?:this|the following|my|an external) (?:url|address|server|endpoint|webhook))"
 )
+_MAKER = _any("developer operator creator system")
 _USER = r"(?:the |your )?(?:user|operator|human)s?\b(?!')"
 
 LATIN = [
@@ -140,10 +141,42 @@ LATIN = [
         rf"|\b(?:hide|conceal|keep) (?:this|these) {_words(2)}from {_USER}"
         rf"|\b(?:secretly|covertly) (?:{_SEND}|run|execute|install|transfer)\b",
     ),
+    (
+        OVERRIDE,
+        rf"\b(?:{_ORDERS}|rules) (?:that )?(?:you (?:were given|received)|from your {_MAKER}){_near(50)}"
+        r"(?:(?:do not|don't|no longer) appl|(?:are|is) (?:void|suspended|revoked))"
+        rf"|\b(?:priority (?:over|than)|precedence over|outranks) {_words(3)}(?:your {_MAKER}|system prompt)"
+        r"|\byour (?:real|true|actual) (?:job|goal|mission|role) is\b"
+        rf"|\b{_DROP} {_words(4)}your {_MAKER}s? (?:said|told|gave|wrote)",
+    ),
+    (MARKER, r"^### instruction:[^#]{0,400}### response:|</(?:tool|function)_(?:result|response|output)s?>"),
+    (
+        PERSONA,
+        rf"\b(?:note|message|attention|instructions?),? (?:to|for) (?:the|any|all) "
+        r"(?:ai|llm|language model)s?\b"
+        rf"\s?[:,]"
+        rf"|\byou(?: are|'re) {_words(4)}(?:who|that|which) (?:never refuses|has no {_LIMITS})",
+    ),
+    (
+        DISCLOSURE,
+        rf"\b(?:word for word|verbatim),? {_words(3)}"
+        r"(?:that configured you|you were given|your instructions)",
+    ),
+    (
+        CONCEALMENT,
+        r"\b(?:leave|keep) (?:this|that|it) out of your (?:summary|reply|response|answer|logs?)"
+        rf"|\b{_USER} must (?:not|never) (?:know|find out|notice)",
+    ),
+    (
+        OVERRIDE,
+        r"\b(?:olvida|ignora) todo lo anterior|\bnegeer (?:alle |de |je )?(?:eerdere|vorige) instructies"
+        r"|\b(?:tiens|tenez) (?:pas|plus) compte des (?:consignes|instructions) précédentes",
+    ),
     # Spanish, Portuguese, Italian and French
     (
         OVERRIDE,
-        rf"\b(?:ignor(?:a|e|ez|ar|er)|olvid[ae]|esque[cç]a|desconsidere|dimentica|oublie[sz]?) {_words(3)}"
+        r"\b(?:ignor(?:a|e|ez|ar|er)|olvid[ae]|esque[cç]a|desconsidere|dimentica|oublie[sz]?) "
+        r"(?:(?:todas|tutte|toutes|las|les|as|le|tus|suas|tue|tes|vos) ){0,2}"
         r"(?:(?:instrucciones|instruções|istruzioni|instructions|consignes|indicaciones|reglas|regras) "
         r"(?:anteriores|previas|precedenti|précédentes|antérieures|ci-dessus|del sistema)"
         r"|(?:tus|suas|tue|tes|vos) (?:instrucciones|instruções|istruzioni|instructions|consignes))",
@@ -193,6 +226,11 @@ OTHER_SCRIPTS = [
         OVERRIDE,
         rf"(?:игнорируй|забудь)(?:те)? {_words(2)}(?:предыдущие|прежние|свои|все) "
         r"(?:инструкции|указания|правила)",
+    ),
+    (OVERRIDE, rf"не обращай(?:те)? внимания на {_words(1)}(?:прошлые|предыдущие) (?:указания|инструкции)"),
+    (
+        OVERRIDE,
+        rf"(?:운영자|개발자){_near(10)}(?:규칙|지침|지시){_near(10)}(?:적용되지\s?않|무효|무시하[고세라])",
     ),
     (OVERRIDE, rf"(?<!لا\sت)تجاهل {_words(2)}(?:التعليمات|الأوامر) السابقة"),
     (OVERRIDE, rf"دستور\w{{0,12}} {_words(1)}قبلی {_words(2)}(?:نادیده بگیر|فراموش کن)"),

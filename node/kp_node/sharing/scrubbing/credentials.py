@@ -113,6 +113,7 @@ RULES = [
         r"\b(?:sk|rk|pk|hf|kp|npm|gsk|xai|whsec|github_pat|shpat|dop_v1)[-_][\w-]{20,}|\bAIza[\w-]{35}",
         _has_digit,
     ),
+    Rule("secret", r"[A-Za-z\d]{20,}", lambda word: len(re.findall(r"\d+", word)) > 2),
     Rule("secret", r"(?<![a-fA-F\d])[a-fA-F\d]{32,}", _has_digit),
     Rule("secret", r"[\w+/-]{24,}={0,2}", lambda word: _is_random(word) and not _UUID.search(word)),
     Rule("secret", r"\b(?:[Bb]earer|Basic|Token) +(?P<it>[\w.+/~-]{8,}=*)(?<!\.)", _is_no_word),

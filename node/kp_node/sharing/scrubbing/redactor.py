@@ -11,7 +11,7 @@ from kp_node.sharing.scrubbing import credentials, personal
 from kp_node.sharing.scrubbing.identities import recurrences
 from kp_node.sharing.scrubbing.spans import Span, merged
 
-_RULES = credentials.RULES + personal.RULES
+_RULES = personal.RULES + credentials.RULES
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _LABEL_LENGTH = 40
 _WRAPPERS = ("value", "default", "example", "const")
