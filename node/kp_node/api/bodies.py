@@ -104,3 +104,9 @@ def takes(*shapes: type[BaseModel]) -> dict[str, Any]:
     choices = [{"$ref": f"#/components/schemas/{shape.__name__}"} for shape in shapes]
     schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
     return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
+
+
+def parameter(name: str, place: str, description: str) -> dict[str, Any]:
+    """The OpenAPI description of an optional text that a route reads itself."""
+    schema = {"type": "string", "description": description}
+    return {"name": name, "in": place, "required": False, "schema": schema}

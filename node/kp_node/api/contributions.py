@@ -13,7 +13,9 @@ from kp_node.intake.files import unit_of
 from kp_node.policy.rules import Policy
 from kp_node.store import arrivals, idempotency, units
 from kp_node.store.arrivals import Result
+from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import strictest
+from kp_proto.limits import MAX_NAME_LENGTH
 from kp_proto.units import Metadata, Unit
 
 _REQUESTS_PER_COMMIT = 64
@@ -75,6 +77,8 @@ class Contributions:
     async def add(
         self, caller: Caller, sent: Sequence[Unit], skill: str | None, idempotency_key: str | None = None
     ) -> Receipts:
+        if skill is not None and not (0 < len(skill) <= MAX_NAME_LENGTH and skill.isprintable()):
+            raise ValidationError.of(Issue("skill", f"should be a name of 1 to {MAX_NAME_LENGTH} characters"))
         if caller.skill is not None and skill not in (None, caller.skill):
             asked_for = self._home.skills().policy(skill)
             for unit in sent:
@@ -103,7 +107,7 @@ class Contributions:
     def _commit(self, group: Sequence[_Request]) -> Sequence[Receipts | Exception]:
         try:
             with self._home.db.transaction():
-                return [self._store_apart(request) for request in group]
+                return list(map(self._store if len(group) == 1 else self._store_apart, group))
         except Exception as error:
             return [error] * len(group)
 

@@ -3,10 +3,10 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from kp_node.api.auth import Caller
-from kp_node.api.bodies import Batch, ChatLog, SkillName, Vote, read_json, takes
+from kp_node.api.bodies import Batch, ChatLog, Vote, parameter, read_json, takes
 from kp_node.api.contributions import Contributions, Receipt, contribution_of
 from kp_node.api.entries import entry_json, items_json, json_response
 from kp_node.api.errors import ForbiddenError, error_body
@@ -21,7 +21,9 @@ from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ValidationError
 from kp_proto.units import ExpertSOP, ReasoningTrace, ToolCallPattern, Unit
 
-FiledUnder = Annotated[SkillName | None, Query(description="The skill to file under, if the key has none.")]
+# Described here and read by hand: FastAPI's own reading of them costs a tenth of the whole call.
+_SKILL = parameter("skill", "query", "The skill to file under, if the key has none.")
+_IDEMPOTENCY_KEY = parameter("Idempotency-Key", "header", "Your name for this unit, for retries.")
 
 
 def sending_router(contributions: Contributions) -> APIRouter:
@@ -30,24 +32,24 @@ def sending_router(contributions: Contributions) -> APIRouter:
     @router.post(
         "/v1/knowledge",
         status_code=201,
-        openapi_extra=takes(ReasoningTrace, ToolCallPattern, ExpertSOP, ChatLog),
+        openapi_extra=takes(ReasoningTrace, ToolCallPattern, ExpertSOP, ChatLog)
+        | {"parameters": [_SKILL, _IDEMPOTENCY_KEY]},
     )
-    async def contribute(
-        request: Request, skill: FiledUnder = None, idempotency_key: Annotated[str | None, Header()] = None
-    ) -> Response:
+    async def contribute(request: Request) -> Response:
         """Store a unit or a chat log. Answers `{id, quality_score, data}` once it is on disk."""
         caller = caller_of(request)
         unit = await read_json(request, lambda value: contribution_of(value, caller))
-        receipt = await contributions.add_one(caller, unit, skill, idempotency_key)
+        skill, key = request.query_params.get("skill"), request.headers.get("idempotency-key")
+        receipt = await contributions.add_one(caller, unit, skill, key)
         return json_response(201, **summary_of(receipt), data=entry_json(receipt.entry))
 
-    @router.post("/v1/knowledge/batch", openapi_extra=takes(Batch))
-    async def contribute_batch(request: Request, skill: FiledUnder = None) -> Response:
+    @router.post("/v1/knowledge/batch", openapi_extra=takes(Batch) | {"parameters": [_SKILL]})
+    async def contribute_batch(request: Request) -> Response:
         """Store several. Answers `{results}`, for each `{id, quality_score}` or `{error, code, issues}`."""
         caller = caller_of(request)
         read = await read_json(request, lambda value: _read_batch(value, caller), wrapping=2)
         good = [unit for unit in read if not isinstance(unit, KPError)]
-        receipts = iter(await contributions.add(caller, good, skill))
+        receipts = iter(await contributions.add(caller, good, request.query_params.get("skill")))
         results = (unit if isinstance(unit, KPError) else next(receipts) for unit in read)
         return json_response(
             results=[error_body(each) if isinstance(each, KPError) else summary_of(each) for each in results]

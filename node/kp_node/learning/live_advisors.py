@@ -86,14 +86,14 @@ class LiveAdvisors:
 
     async def _train(self, name: str, skill: _Skill) -> None:
         try:
-            # Only a skill with nothing to answer from goes ahead of the rest that follows each training.
-            while (skill.trained_on or skill.failure) and (rest := self._rested_at - time.monotonic()) > 0:
+            urgent = not (skill.trained_on or skill.failure)  # there is no local model to answer from
+            while not urgent and (rest := self._rested_at - time.monotonic()) > 0:
                 await asyncio.sleep(rest)
             async with self._one_at_a_time:
                 started = time.monotonic()
                 try:
                     label = Inputs.of(self._home, name).label()
-                    skill.local = await retrain(self._home, name)
+                    skill.local = await retrain(self._home, name, urgent)
                     skill.trained_on, skill.advisor, skill.failure = label, None, None
                 finally:
                     now = time.monotonic()

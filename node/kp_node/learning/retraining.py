@@ -21,10 +21,14 @@ class TrainingError(KPError):
     code = "TRAINING_ERROR"
 
 
-async def retrain(home: Home, skill: str) -> LocalModel | None:
+async def retrain(home: Home, skill: str, urgent: bool) -> LocalModel | None:
+    niceness = str(0 if urgent else _NICENESS)
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-m", __name__, home.path, skill), stdin=pipe, stdout=pipe, stderr=pipe
+        *(sys.executable, "-P", "-m", __name__, home.path, skill, niceness),
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
     )
     assert child.stdin and child.stdout and child.stderr
     try:
@@ -43,9 +47,9 @@ def _end_with_daemon() -> None:
     os._exit(1)
 
 
-def _main(path: str, skill: str) -> None:
+def _main(path: str, skill: str, niceness: str) -> None:
     threading.Thread(target=_end_with_daemon, daemon=True).start()
-    os.nice(_NICENESS)
+    os.nice(int(niceness))
     try:
         home = Home(Path(path))
         threadpool_limits(home.config.federation.cpu_threads)

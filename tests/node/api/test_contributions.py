@@ -90,6 +90,12 @@ def test_a_bad_parameter_is_named(shared_node, query):
     assert answer.json()["issues"][0]["path"] == query.partition("=")[0]
 
 
+@pytest.mark.parametrize("skill", ["", "a\0b", "a" * 201])
+def test_a_skill_that_cannot_exist_is_refused(shared_node, skill):
+    answer = shared_node.client().post("/v1/knowledge", params={"skill": skill}, json=kp_trace("misfiled"))
+    assert answer.json()["issues"][0]["path"] == "skill"
+
+
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(shared_node):
     client = shared_node.client()
     assert client.post("/v1/knowledge", content=b" " * (MAX_RECORD_BYTES + 1)).status_code == 413

@@ -1,7 +1,9 @@
 """Starting, stopping, and where the daemon agrees to listen."""
 
+import asyncio
 import socket
 import ssl
+import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -9,6 +11,9 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
+from kp_node.api import ports
+from kp_node.api.server import serve
+from kp_node.config import ApiSettings
 from kp_node.keys import private_pem
 from tests.builders import chat_log, kp_trace
 from tests.node.api.running import RunningNode
@@ -77,3 +82,17 @@ def test_retention_runs_in_the_daemon(running):
     client.post("/v1/knowledge", json=kp_trace()).raise_for_status()
     configure(running.home, "[retention]\ndays = 0.000001\n")
     wait_until(lambda: client.get("/v1/knowledge/kp:trace:1").status_code == 404)
+
+
+def test_a_taken_grpc_port_that_nobody_chose_is_only_a_warning(home, caplog):
+    seen, stop = [], threading.Event()
+
+    def ready():
+        seen.append(ports.read(home.path))
+        stop.set()
+
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        defaults = ApiSettings.model_construct(_fields_set=set(), port=0, grpc_port=other.getsockname()[1])
+        asyncio.run(serve(home, defaults, stop, ready))
+    assert seen[0]["port"] and seen[0]["grpc_port"] is None
+    assert "without OTLP over gRPC" in caplog.text
