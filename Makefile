@@ -3,7 +3,7 @@ BIN := .venv/bin
 PROTOS := $(wildcard proto/kp_proto/wire/*.proto)
 PROTO_OUT ?= proto
 
-.PHONY: setup demo test lint proto proto-check lock
+.PHONY: setup demo test lint docs proto proto-check lock
 
 setup: .venv/.ready
 
@@ -25,6 +25,9 @@ lint: setup proto-check
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	$(BIN)/python docs/generate.py
 
 proto:
 	$(BIN)/python -m grpc_tools.protoc -I proto --python_out=$(PROTO_OUT) --pyi_out=$(PROTO_OUT) $(PROTOS)

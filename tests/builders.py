@@ -53,6 +53,33 @@ def kp_trace(id_="1", level="aggregated", visibility="network", skill="support",
     } | more
 
 
+def sop(id_="1", level="aggregated", visibility="network", instruction="Refund a damaged order", quality=0.9):
+    return {
+        "@context": "https://openknowledgepulse.org/schema/v1",
+        "@type": "ExpertSOP",
+        "id": f"kp:sop:{id_}",
+        "name": "Refunds",
+        "domain": "retail",
+        "metadata": kp_trace(level=level, visibility=visibility)["metadata"] | {"quality_score": quality},
+        "source": {"type": "human_expert", "expert_id": "expert-4711", "credentials": ["kp:sbt:diploma"]},
+        "decision_tree": [{"step": "Decide", "instruction": instruction}],
+    }
+
+
+def pattern(id_="1", level="aggregated", visibility="network"):
+    return {
+        key: value for key, value in sop(id_, level, visibility).items() if key in ("@context", "metadata")
+    } | {
+        "@type": "ToolCallPattern",
+        "id": f"kp:pattern:{id_}",
+        "name": "Look up, then refund",
+        "description": "For damaged orders",
+        "trigger_conditions": {"task_types": ["refund"]},
+        "tool_sequence": [{"step": "Find", "execution": "sequential", "tools": [{"name": "lookup"}]}],
+        "performance": {"avg_ms": 10, "success_rate": 0.9, "uses": 3},
+    }
+
+
 def store(home, *records, skill=None, owner=None):
     return arrivals.add(home, [unit_of(record) for record in records], skill, owner)
 

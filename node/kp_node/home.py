@@ -67,14 +67,8 @@ def is_initialised(path: Path) -> bool:
 
 def create_home(path: Path, encoder_source: Path) -> Home:
     """Make a node. The keys appear last and at once, so an interrupted `init` can be run again."""
-    from kp_node.learning.encoder import install_encoder
-
     make_private_folder(path)
-    make_private_folder(path / ENCODER)
-    encoder_id = install_encoder(encoder_source, path / ENCODER)
-    db = Database(path / DATABASE, FORMAT, create=True)
-    db.sql.table("facts").insert({"name": "encoder", "value": encoder_id}, replace=True)
-    db.close()
+    create_database(path, encoder_source)
     if not (path / CONFIG).exists():
         write_private(path / CONFIG, (files("kp_node") / CONFIG).read_bytes())
     draft = path / f".draft-{KEYS}"
@@ -84,3 +78,12 @@ def create_home(path: Path, encoder_source: Path) -> Home:
     write_private(path / ANCHOR, empty_ledger.signed(identity).encode())
     draft.rename(path / KEYS)
     return Home(path)
+
+
+def create_database(path: Path, encoder_source: Path) -> None:
+    from kp_node.learning.encoder import install_encoder
+
+    encoder_id = install_encoder(encoder_source, path / ENCODER)
+    db = Database(path / DATABASE, FORMAT, create=True)
+    db.sql.table("facts").insert({"name": "encoder", "value": encoder_id}, replace=True)
+    db.close()

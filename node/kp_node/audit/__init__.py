@@ -1,1 +1,1 @@
-"""Reading the ledger. Nothing here writes to it or sends anything."""
+"""Reading, verifying and exporting the record of what left."""

@@ -1,7 +1,6 @@
 """`audit verify`: the ledger, its checkpoints, the kept bytes, the budget and the coordinator's receipts."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,7 @@ from kp_node.audit.replay import Replay
 from kp_node.audit.spending import verify_spending
 from kp_node.boundary import anchor, ledger
 from kp_node.home import ANCHOR, Home
-from kp_node.store import membership
+from kp_node.store import facts, membership
 from kp_node.store.membership import Membership
 from kp_proto import merkle
 from kp_proto.checkpoints import Note, verify_receipt
@@ -61,13 +60,8 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
         "stopped": anchor.why_stopped(home),
     }
     result = findings.to_dict()
-    db.execute("INSERT OR REPLACE INTO facts VALUES ('verification', ?)", (json.dumps(result),))
+    facts.write(db, "verification", result)
     return result
-
-
-def last_result(db: Database) -> dict[str, Any] | None:
-    stored = db.value("SELECT value FROM facts WHERE name = 'verification'")
-    return json.loads(stored) if stored else None
 
 
 def identities_of(home: Home) -> dict[str, bytes]:
@@ -96,8 +90,8 @@ def _anchor_note(home: Home) -> str | None:
 def _verify_entries(db: Database, replay: Replay, size: int) -> None:
     findings = replay.findings
     for position, leaf, text in db.execute(
-        """SELECT position, hash, CAST(entry AS BLOB) FROM ledger_tree LEFT JOIN ledger ON number = position + 1
-           WHERE height = 0 ORDER BY position"""
+        """SELECT position, hash, CAST(entry AS BLOB) FROM ledger_tree
+           LEFT JOIN ledger ON number = position + 1 WHERE height = 0 ORDER BY position"""
     ):
         if position != replay.frontier.size:
             break
@@ -147,7 +141,7 @@ def _stored_receipts(db: Database, findings: Findings) -> Iterator[Receipt]:
 def _reconcile(
     db: Database, joined: Membership, receipts: Iterable[Receipt], findings: Findings, size: int
 ) -> None:
-    """Both ways. Received but not listed is a fault. Listed but not received may have been lost on the way."""
+    """Received but not listed is a fault. Listed but not received may have been lost on the way."""
     confirmed, previous, lost = bytearray(size + 1), 0, 0
     last_epoch_at, connection = _last_epoch(db)[1], db.sql.conn
     for receipt in receipts:

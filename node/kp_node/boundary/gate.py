@@ -4,7 +4,6 @@
 call `release` with the exact bytes before each write to a socket, so nothing unlisted is ever sent.
 """
 
-import re
 from collections.abc import Callable
 
 from google.protobuf.message import Message
@@ -28,6 +27,7 @@ from kp_node.home import Home
 from kp_node.policy.rules import Policy
 from kp_node.store import approvals, peers
 from kp_proto.errors import KPError
+from kp_proto.pool_text import ENTRY_ID
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Round
 from kp_proto.wire.pool_pb2 import Contribution, PatternRelease
@@ -166,6 +166,6 @@ def _verified_approval(home: Home, contribution: Contribution) -> approvals.Appr
 
 
 def _verified_entry_id(entry_id: str) -> str:
-    if not re.fullmatch(r"kp:(pattern|sop|skill):[0-9a-f]{32}", entry_id):
+    if not ENTRY_ID.fullmatch(entry_id):
         raise ForbiddenError(f"{entry_id!r} is not the id of a pool entry: see `kp-node pool`")
     return entry_id

@@ -1,7 +1,7 @@
 """The node's connection to the coordinator's gRPC services: mutual TLS, and every call through the gate."""
 
 from types import TracebackType
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import grpc
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
@@ -62,9 +62,8 @@ class Coordinator:
         try:
             answer = send(body, timeout=timeout)
         except grpc.RpcError as error:
-            if wait := next(
-                (value for key, value in error.trailing_metadata() or () if key == "retry-after"), ""
-            ):
+            trailers: Any = error.trailing_metadata() or ()
+            if wait := dict(trailers).get("retry-after"):
                 raise RateLimitError(f"{self._address} asks this node to slow down", _seconds(wait)) from None
             kind = _ERRORS.get(error.code(), ProtocolError)
             verb = "cannot reach" if kind is UnreachableError else "refused by"

@@ -35,3 +35,17 @@ CREATE TABLE sent_units (
 
 CREATE TRIGGER erasure_reaches_sent_text AFTER DELETE ON sent_units
 BEGIN DELETE FROM ledger_bytes WHERE number = old.number; END;
+
+-- The pool's patterns and procedures are rows of `units` whose owner is 'pool'. Its SKILL.md files are here.
+CREATE TABLE pool_skills (id TEXT PRIMARY KEY, name TEXT NOT NULL, text TEXT NOT NULL) STRICT;
+CREATE INDEX authored_units ON units (owner) WHERE privacy_unit IS NULL;
+
+-- Changes with any pattern or procedure, so that advice can keep them in memory.
+CREATE TABLE authored_stamp (stamp INTEGER NOT NULL) STRICT;
+INSERT INTO authored_stamp VALUES (random());
+CREATE TRIGGER stamp_authored_stored AFTER INSERT ON units WHEN new.privacy_unit IS NULL
+BEGIN UPDATE authored_stamp SET stamp = random(); END;
+CREATE TRIGGER stamp_authored_changed AFTER UPDATE ON units WHEN new.privacy_unit IS NULL
+BEGIN UPDATE authored_stamp SET stamp = random(); END;
+CREATE TRIGGER stamp_authored_erased AFTER DELETE ON units WHEN old.privacy_unit IS NULL
+BEGIN UPDATE authored_stamp SET stamp = random(); END;

@@ -1,0 +1,92 @@
+"""Proving what left."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from kp_node.cli.context import open_home
+from kp_node.cli.periods import Since, Until, moment_of
+from kp_proto.errors import ValidationError
+from kp_runtime.terminal import JsonOption, print_fields, print_json, say
+
+app = typer.Typer()
+
+_LABELS = {
+    "member": "Member",
+    "made_at": "Exported at",
+    "first_entry": "First entry",
+    "entries": "Entries checked",
+    "witnessed": "Cosigned up to entry",
+    "receipted": "With a receipt",
+    "bytes_kept": "With their bytes kept",
+    "conversations_charged": "Conversations charged",
+    "node_fingerprint": "Node's fingerprint",
+    "witness_fingerprint": "Witness's fingerprint",
+}
+
+
+@app.command()
+def verify(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(help="An export to check, with no home and no network.")
+    ] = None,
+    online: Annotated[
+        bool, typer.Option("--online", help="Also compare with the coordinator's record.")
+    ] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Check the ledger, its checkpoints, the kept bytes and the budget, and name the first entry at fault."""
+    from kp_node.audit import export, verification
+
+    if file and online:
+        raise ValidationError("a file is checked without the network: leave out --online")
+    result = (
+        export.verify_file(file).to_dict() if file else verification.verify(open_home(context), online=online)
+    )
+    if as_json:
+        print_json(result)
+    else:
+        _explain(result, exported=file is not None)
+    raise typer.Exit(not result["ok"])
+
+
+@app.command()
+def export(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="The file to write.")],
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Write one signed file for a period, for an auditor. It holds no trace content."""
+    from kp_node.audit.export import export
+
+    count = export(open_home(context), file, moment_of(since), moment_of(until, end=True))
+    say(f"Wrote {count} entries to {file}. `kp-node audit verify FILE` checks it on any machine.")
+
+
+@app.command()
+def resolve(context: typer.Context) -> None:
+    """Share again after a lost or damaged ledger. The break is recorded, and all older traces count as spent."""
+    from kp_node.audit.resolving import resolve
+
+    resolve(context.obj)
+    say("The ledger has a new epoch. Conversations from before now will not be shared; new ones will.")
+
+
+def _explain(result: dict[str, Any], *, exported: bool) -> None:
+    say(
+        "The record is intact."
+        if result["ok"]
+        else f"The record is at fault from entry {result['first_fault']}."
+    )
+    print_fields({label: result[key] for key, label in _LABELS.items() if result.get(key) is not None})
+    for fault in result["faults"]:
+        say(f"Fault at entry {fault['entry']}: {fault['message']}")
+    for notice in result["notices"]:
+        say(f"Note: {notice}")
+    if result.get("stopped"):
+        say(f"Note: {result['stopped']}")
+    if exported:
+        say("Compare both fingerprints with those that the node's and the coordinator's operators give you.")

@@ -1,0 +1,30 @@
+"""Times as an operator types them."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+
+import typer
+
+from kp_proto.clock import timestamp
+from kp_proto.errors import ValidationError
+
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From this ISO 8601 date or time; UTC by default.")
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Up to this time, or to the end of this date.")
+]
+
+
+def moment_of(text: str | None, *, end: bool = False) -> str | None:
+    if text is None:
+        return None
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        if end and len(text.strip()) <= len("2027-01-31"):
+            moment += timedelta(days=1)
+        return timestamp(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        raise ValidationError(
+            f"{text!r} is not a time: write it as 2027-01-31 or 2027-01-31T09:30+01:00"
+        ) from None

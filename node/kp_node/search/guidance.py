@@ -1,0 +1,85 @@
+"""The patterns and procedures that fit a run so far, for advice to name."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby, islice
+
+import numpy as np
+from pydantic_core import from_json
+
+from kp_node.home import Home
+from kp_node.search.ranking import MIN_SIMILARITY
+from kp_node.store.units import Reader
+from kp_proto.units import Step
+
+_NAMED = 3
+_RECENT_TURNS = 3
+
+
+@dataclass(frozen=True)
+class _Guide:
+    id: str
+    name: str
+    audience: str
+    calls: tuple[str, ...] = ()
+
+
+class Guidance:
+    """Holds the node's own and the pool's authored units in memory, and reads them again when they change."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._stamp: int | None = None
+
+    def matching(
+        self, reader: Reader, skill: str, history: Sequence[Step]
+    ) -> dict[str, list[dict[str, str]]]:
+        """The most used patterns that go on from the calls so far, and the procedures closest in meaning."""
+        self._refresh()
+        patterns, procedures, vectors = self._held
+        so_far = _collapsed(step.tool.name for step in history if step.tool)
+        following = (
+            guide
+            for guide in patterns.get(skill, ())
+            if len(guide.calls) > len(so_far) and guide.calls[: len(so_far)] == so_far
+        )
+        close: Iterable[_Guide] = ()
+        if procedures:
+            turns = [step.content for step in history if step.content and step.x_role in ("user", None)]
+            asked = [step.content for step in history if step.content and step.x_role == "user"] or turns
+            [vector] = self._home.encoder.embed([" ".join(reversed(asked[-_RECENT_TURNS:]))])
+            cosines = vectors @ vector
+            near = np.flatnonzero(cosines >= MIN_SIMILARITY)
+            close = (procedures[index] for index in near[np.argsort(-cosines[near])])
+        return {"patterns": _named(following, reader), "sops": _named(close, reader)}
+
+    def _refresh(self) -> None:
+        db = self._home.db
+        if (stamp := db.value("SELECT stamp FROM authored_stamp")) == self._stamp:
+            return
+        patterns: dict[str, list[_Guide]] = defaultdict(list)
+        procedures, rows = [], []
+        for id_, skill, audience, name, sequence, vector in db.execute(
+            """SELECT id, skill, audience, json ->> '$.name', json -> '$.tool_sequence', vector
+               FROM units INDEXED BY authored_units JOIN bodies USING (seq) JOIN vectors USING (seq)
+               WHERE privacy_unit IS NULL ORDER BY json ->> '$.performance.uses' DESC"""
+        ):
+            if sequence is None:
+                procedures.append(_Guide(id_, name, audience))
+                rows.append(np.frombuffer(vector, np.int8))
+            else:
+                calls = _collapsed(tool["name"] for entry in from_json(sequence) for tool in entry["tools"])
+                patterns[skill].append(_Guide(id_, name, audience, calls))
+        vectors = np.array(rows, np.float32).reshape(len(rows), self._home.encoder.width)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
+        self._held, self._stamp = (patterns, procedures, vectors), stamp
+
+
+def _collapsed(calls: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name, _ in groupby(calls))
+
+
+def _named(guides: Iterable[_Guide], reader: Reader) -> list[dict[str, str]]:
+    readable = (guide for guide in guides if reader is None or guide.audience in ("", reader))
+    return [{"id": guide.id, "name": guide.name} for guide in islice(readable, _NAMED)]

@@ -1,0 +1,107 @@
+"""Keeping a copy of the whole pool, so that no query ever leaves. Every entry is screened here again."""
+
+import logging
+import math
+
+from kp_node import forgetting
+from kp_node.boundary.rpc import Coordinator
+from kp_node.home import Home
+from kp_node.intake.json_text import decode
+from kp_node.store import arrivals, facts, pool, residue, words
+from kp_proto import limits
+from kp_proto.errors import ProtocolError, SanitizationError, ValidationError
+from kp_proto.levels import PrivacyLevel, Visibility
+from kp_proto.pool_text import ENTRY_ID, screen_entry
+from kp_proto.skill_md import Skill, parse_skill
+from kp_proto.units import ExpertSOP, ToolCallPattern, parse_unit
+from kp_proto.wire.pool_pb2 import KIND_SKILL, Entry, MirrorPage, MirrorRequest, Standing
+from kp_runtime.database import Database
+
+log = logging.getLogger(__name__)
+
+_BATCH = 200  # entries stored in one transaction
+
+
+def mirror(home: Home, coordinator: Coordinator) -> None:
+    db = home.db
+    for _ in range(limits.MAX_POOL_ENTRIES // _BATCH):
+        epoch, cursor = facts.read(db, "mirror") or ("", 0)
+        request = MirrorRequest(epoch=bytes.fromhex(epoch), cursor=cursor)
+        page = coordinator.call("Pool/Mirror", request, MirrorPage)
+        if page.epoch != request.epoch:
+            _remove(db, [entry.id for entry in pool.entries(db)] + [skill["id"] for skill in pool.skills(db)])
+        for start in range(0, len(page.entries), _BATCH):
+            _apply(home, list(page.entries[start : start + _BATCH]))
+        # The cursor moves last. After a crash the page is applied again, which changes nothing.
+        for name, value in (
+            ("mirror", [page.epoch[:32].hex(), page.cursor]),
+            ("standing", _standing(page.standing)),
+        ):
+            if facts.read(db, name) != value:
+                facts.write(db, name, value)
+        if not page.more:
+            break
+    if residue.remains(db):
+        forgetting.finish(home)
+
+
+def verified(entry: Entry) -> ToolCallPattern | ExpertSOP | Skill:
+    """Raises SanitizationError or ValidationError for an entry that must not reach an agent's prompt."""
+    # The coordinator adds validators to what was contributed.
+    if len(entry.content.encode()) > 2 * limits.MAX_CONTRIBUTION_BYTES:
+        raise ValidationError("it is too large")
+    if not ENTRY_ID.fullmatch(entry.id):
+        raise ValidationError("its id is malformed")
+    found = parse_skill(entry.content) if entry.kind == KIND_SKILL else parse_unit(decode(entry.content))
+    screen_entry(entry.kind, entry.content)
+    if isinstance(found, Skill):
+        return found
+    if not isinstance(found, ToolCallPattern | ExpertSOP) or found.id != entry.id:
+        raise ValidationError("it is not the pattern or procedure that its id names")
+    found.metadata.privacy_level, found.metadata.visibility = PrivacyLevel.AGGREGATED, Visibility.NETWORK
+    found.metadata.agent_id = None
+    return found
+
+
+def _apply(home: Home, entries: list[Entry]) -> None:
+    db, gone, units, skills = home.db, [], [], []
+    for entry in entries:
+        try:
+            found = verified(entry) if entry.content else None
+        except (SanitizationError, ValidationError) as error:
+            log.warning("left out the pool entry %s: %s", entry.id[:60], error)
+            found = None
+        if found is None:
+            gone.append(entry.id)
+        elif isinstance(found, Skill):
+            skills.append((entry.id, found.name, entry.content))
+        else:
+            units.append(found)
+    with db.transaction():
+        _remove(db, gone)
+        db.sql.conn.executemany("INSERT OR REPLACE INTO pool_skills VALUES (?, ?, ?)", skills)
+        arrivals.add(home, units, owner=pool.OWNER, replace=True)
+        if pool.size(db) > limits.MAX_POOL_ENTRIES:
+            raise ProtocolError(f"the coordinator's pool has more than {limits.MAX_POOL_ENTRIES:,} entries")
+
+
+def _remove(db: Database, entry_ids: list[str]) -> None:
+    with db.transaction():
+        seqs, skills = [], 0
+        for entry_id in entry_ids:
+            skills += db.execute("DELETE FROM pool_skills WHERE id = ?", (entry_id,)).rowcount
+            deleted = db.execute(
+                f"DELETE FROM units WHERE id = ? AND {pool.IS_POOLED} RETURNING seq", (entry_id,)
+            )
+            seqs += [seq for (seq,) in deleted]
+        if seqs or skills:
+            residue.note(db, words.delete(db, seqs))
+
+
+def _standing(standing: Standing) -> dict[str, object]:
+    if not all(map(math.isfinite, (standing.score, *(award.delta for award in standing.history)))):
+        raise ProtocolError("the coordinator's score is not a number")
+    history = [
+        {"timestamp": award.time, "delta": award.delta, "reason": award.reason} for award in standing.history
+    ]
+    return {"score": standing.score, "tier": standing.tier, "history": history}

@@ -1,0 +1,132 @@
+"""Authored text on its way to the pool: scrubbed, held to the threshold, and approved byte for byte.
+
+The queue is worked out afresh from what is stored, and an item is named by the hash of its bytes. So an
+edit makes another item, and an approval can only ever be of what the operator was shown.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from kp_node.home import Home
+from kp_node.policy.skills import InstalledSkill
+from kp_node.sharing.scrubbing import Scrubbed, scrub_skill, scrub_unit
+from kp_node.store import approvals, journal, pool
+from kp_node.store.approvals import Approval, sha256_of
+from kp_proto import limits
+from kp_proto.clock import timestamp
+from kp_proto.errors import NotFoundError, SanitizationError, ValidationError
+from kp_proto.patterns import contribution_id
+from kp_proto.pool_text import screen_entry
+from kp_proto.units import ReasoningTrace, load_unit
+from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Kind
+
+ID_LENGTH = 16
+
+State = Literal["waiting", "approved", "shared", "held back"]
+
+
+@dataclass(frozen=True)
+class Item:
+    source: str
+    """The local unit's id, or "SKILL.md"."""
+    name: str
+    skill: str
+    unit: int | None
+    state: State
+    reason: str | None = None
+    scrubbed: Scrubbed | None = None
+    """Absent when the level, visibility or score rules it out."""
+
+    @property
+    def id(self) -> str | None:
+        return sha256_of(self.scrubbed.content)[:ID_LENGTH] if self.scrubbed else None
+
+    def summary(self) -> dict[str, object]:
+        return {key: getattr(self, key) for key in ("id", "state", "reason", "skill", "source", "name")}
+
+
+def kind_of(unit: int | None) -> Kind:
+    return KIND_SKILL if unit is None else KIND_UNIT
+
+
+def queue(home: Home) -> list[Item]:
+    """Every text that could leave or has left."""
+    sharing = [installed for installed in home.skills().installed.values() if installed.policy.sends_patterns]
+    return [item for installed in sharing for item in items_of(home, installed) if item.scrubbed]
+
+
+def items_of(home: Home, installed: InstalledSkill) -> Iterator[Item]:
+    """A skill's own SKILL.md and its authored units, with what holds each back."""
+    skill = installed.skill
+    if installed.policy.sends_patterns:
+        yield _item(home, "SKILL.md", skill.name, skill.name, None, scrub_skill(installed.text))
+    for seq, level, visibility, text in home.db.execute(
+        """SELECT seq, privacy_level, visibility, json FROM units INDEXED BY authored_units
+           JOIN bodies USING (seq) WHERE privacy_unit IS NULL AND skill = ? AND owner IS NOT ? ORDER BY seq""",
+        (skill.name, pool.OWNER),
+    ).fetchall():
+        unit = load_unit(text)
+        assert not isinstance(unit, ReasoningTrace)
+        reasons = {
+            "level": level != "aggregated",
+            "visibility": visibility != "network",
+            "score": unit.metadata.quality_score < skill.kp.quality_threshold,
+        }
+        if reason := next((reason for reason, holds in reasons.items() if holds), None):
+            yield Item(unit.id, unit.name, skill.name, seq, "held back", reason)
+        else:
+            yield _item(home, unit.id, unit.name, skill.name, seq, scrub_unit(unit))
+
+
+def find(home: Home, id_: str) -> Item:
+    for item in queue(home):
+        if item.id == id_:
+            return item
+    raise NotFoundError(f"nothing in the queue has the id {id_!r}; an edit changes it: see `kp-node review`")
+
+
+def approve(home: Home, id_: str) -> Item:
+    """Allow an item's bytes to leave with the next release."""
+    item = find(home, id_)
+    if item.state == "held back" or item.scrubbed is None:
+        raise ValidationError(f"{id_} cannot be shared: {item.reason}")
+    content = item.scrubbed.content
+    with home.db.transaction():
+        if item not in items_of(home, home.skills().require(item.skill)):
+            raise ValidationError(f"{id_} has just changed: see `kp-node review`")
+        entry_id = contribution_id(kind_of(item.unit), content)
+        approvals.save(home.db, Approval(content, entry_id, item.skill, item.unit, timestamp()))
+        journal.record(home.db, "approved", entry_id, {"sha256": sha256_of(content)})
+    return item
+
+
+def cancel(home: Home, id_: str) -> None:
+    """Take back an approval that has not been acted on."""
+    item = find(home, id_)
+    if item.state != "approved" or item.scrubbed is None:
+        remedy = ": use `kp-node pool withdraw`" if item.state == "shared" else ""
+        raise ValidationError(f"{id_} is {item.state}, not approved{remedy}")
+    entry_id = contribution_id(kind_of(item.unit), item.scrubbed.content)
+    with home.db.transaction():
+        approvals.revoke(home.db, entry_id)
+        journal.record(home.db, "approval cancelled", entry_id, {})
+
+
+def _item(home: Home, source: str, name: str, skill: str, unit: int | None, scrubbed: Scrubbed) -> Item:
+    if reason := _objection(kind_of(unit), scrubbed.content):
+        return Item(source, name, skill, unit, "held back", reason, scrubbed)
+    approval = approvals.of_content(home.db, scrubbed.content)
+    state: State = "waiting" if approval is None else "shared" if approval.sent else "approved"
+    return Item(source, name, skill, unit, state, None, scrubbed)
+
+
+def _objection(kind: Kind, content: str) -> str | None:
+    """Why the coordinator would refuse it."""
+    if len(content.encode()) > limits.MAX_CONTRIBUTION_BYTES:
+        return f"it is over {limits.MAX_CONTRIBUTION_BYTES:,} bytes"
+    try:
+        screen_entry(kind, content)
+    except SanitizationError as error:
+        return str(error)
+    return None
