@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
+from kp_node import forgetting
 from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_node.intake.otlp.from_json import read_document
@@ -19,6 +20,7 @@ from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.intake.otlp.history import History, history_of
 from kp_node.intake.otlp.run import Run
 from kp_node.intake.otlp.skill_names import skills_of
+from kp_node.intake.otlp.timeline import superseded
 from kp_node.intake.otlp.wire import Request
 from kp_node.store import arrivals, levels, residue, spans, spans_policy, spans_runs
 from kp_node.store.spans import SpanTrace
@@ -120,7 +122,10 @@ def _assemble_some(home: Home, ids: Sequence[int]) -> tuple[int, dict[int, arriv
     for id_ in ids:
         done += 1
         if trace := spans.get(home.db, id_):
-            drafts.append(_draft(home, trace))
+            drafts.append(draft := _draft(home, trace))
+            if trace.run and _began_before_erasure(home, draft):
+                # Its unit was passed over, since only this late span names the conversation.
+                forgetting.forget(home, unit_id=spans_runs.get(home.db, trace.run).unit_id, agent=trace.owner)
             if (size := size + trace.size) > _BATCH_BYTES:
                 break
     if not drafts:
@@ -131,7 +136,10 @@ def _assemble_some(home: Home, ids: Sequence[int]) -> tuple[int, dict[int, arriv
             if (trace := spans.get(home.db, draft.trace.id)) is not None:
                 runs |= _place(home, draft if trace == draft.trace else _draft(home, trace))
         finished = [found for run, draft in runs.items() if (found := _finish(home, run, draft))]
-        return done, _store(home, finished)
+        results = _store(home, finished)
+    if residue.remains(home.db) and any(spans.is_erased(home.db, draft.trace.key) for draft in drafts):
+        forgetting.finish(home)
+    return done, results
 
 
 def _read(home: Home, traces: Sequence[SpanTrace]) -> Run:
@@ -189,9 +197,8 @@ def _finish(home: Home, run_id: int, draft: _Draft | None) -> _Finished | None:
     if stored.unit_id is None:
         return None
     run = draft.run if draft and len(traces) == 1 else _read(home, traces)
-    if len(traces) > 1:
-        for exchange in run.exchanges[:-1]:
-            spans.drop_messages(home.db, run_id, exchange.span.id)
+    if len(traces) > 1 and (repeated := superseded(run.exchanges)):
+        spans.drop_messages(home.db, run_id, [span.id for span in repeated])
         run = _read(home, traces)
     rules, first = home.config.otlp.rules, traces[0]
     then = skills_of(run.spans, RULES.validate_json(first.rules))

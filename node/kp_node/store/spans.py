@@ -1,5 +1,6 @@
 """Spans from their acknowledgement until their unit is erased."""
 
+import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -89,12 +90,13 @@ def read(db: Database, id_: int) -> list[str]:
     return [text for (text,) in db.execute(query, (id_,)).fetchall()]
 
 
-def drop_messages(db: Database, run: int, span_id: str) -> None:
+def drop_messages(db: Database, run: int, span_ids: list[str]) -> None:
     """A later call repeats them all. Keeping each copy would make a long conversation quadratic."""
     db.execute(
         """UPDATE spans SET json = json_remove(json, '$.content')
-           WHERE trace IN (SELECT id FROM span_traces WHERE run = ?) AND json_extract(json, '$.id') = ?""",
-        (run, span_id),
+           WHERE trace IN (SELECT id FROM span_traces WHERE run = ?)
+           AND json_extract(json, '$.id') IN (SELECT value FROM json_each(?))""",
+        (run, json.dumps(span_ids)),
     )
 
 

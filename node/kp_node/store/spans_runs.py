@@ -45,8 +45,7 @@ def place(db: Database, trace: SpanTrace, history: History | None, joins: bool) 
         run = _create(db, trace, relative.lineage if relative else None, joins)
     links += [(mark, "issued") for mark in history.issued] + [(mark, "quoted") for mark in history.quoted]
     for mark, kind in links:
-        when = at if kind in _NEAREST else 0
-        db.execute("INSERT OR IGNORE INTO run_links VALUES (?, ?, ?, ?)", (mark, kind, when, run.id))
+        _link(db, mark, kind, at, run.id)
     changed = _unite(db, run, history)
     return _settle(db, trace, get(db, run.id)), changed - {run.id}
 
@@ -72,10 +71,30 @@ def _follow_chain(
 
 def _take(db: Database, mark: bytes, kind: str, at: int) -> StoredRun | None:
     query = f"SELECT at, run FROM run_links WHERE mark = ? AND kind = ? AND {_NEAREST[kind]} LIMIT 1"
-    for link in db.execute(query, (mark, kind, at)).fetchall():
-        db.execute("DELETE FROM run_links WHERE (mark, kind, at, run) = (?, ?, ?, ?)", (mark, kind, *link))
-        return get(db, link[1])
+    found = db.execute(query, (mark, kind, at)).fetchall()
+    if not found and _was_passed_over(db, mark, at):
+        # Its twin took its place before it came, so it takes the twin's, whatever the clock says.
+        found = db.execute(query, (mark, kind, _LATEST if kind == "tip" else 0)).fetchall()
+    for linked_at, run in found:
+        db.execute(
+            "DELETE FROM run_links WHERE (mark, kind, at, run) = (?, ?, ?, ?)", (mark, kind, linked_at, run)
+        )
+        _link(db, mark, "from", min(at, linked_at), run)
+        _link(db, mark, "to", max(at, linked_at), run)
+        return get(db, run)
     return None
+
+
+def _was_passed_over(db: Database, mark: bytes, at: int) -> bool:
+    """Whether two traces were joined at this point, one from before that time and one from after."""
+    query = """SELECT 1 FROM (SELECT run FROM run_links WHERE mark = ?1 AND kind = 'to' AND at >= ?2 LIMIT 32)
+               WHERE run IN (SELECT run FROM run_links WHERE mark = ?1 AND kind = 'from' AND at <= ?2
+                             ORDER BY at DESC LIMIT 32)"""
+    return bool(db.value(query, (mark, at)))
+
+
+def _link(db: Database, mark: bytes, kind: str, at: int, run: int) -> None:
+    db.execute("INSERT OR IGNORE INTO run_links VALUES (?, ?, ?, ?)", (mark, kind, at, run))
 
 
 def _unite(db: Database, run: StoredRun, history: History) -> set[int]:

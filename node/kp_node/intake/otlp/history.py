@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply
+from kp_node.intake.otlp.messages import Exchange, Message, Reply, is_system
 
 _MAX_POINTS = 64
 # Providers issue long random ids. A short one, such as call_1, is a counter that any conversation may have.
@@ -55,7 +55,7 @@ def _points(messages: Sequence[Message], secret: bytes) -> tuple[list[bytes], by
         if isinstance(message, Reply):
             running.update(to_json([[call[:2] for call in message.calls] or message.text.strip()]))
             points.append(running.digest())
-        elif not isinstance(message, Prompt) or message.role != "system":  # which often tells the time
+        elif not is_system(message):  # which often tells the time
             running.update(to_json(message.text))
     return points, running.digest()
 

@@ -67,6 +67,10 @@ def exchange_of(span: Span) -> Exchange:
     return Exchange(span, history, next((found for found in answer if isinstance(found, Reply)), None))
 
 
+def is_system(message: Message) -> bool:
+    return isinstance(message, Prompt) and message.role == "system"
+
+
 def embedded(text: str) -> Any:
     """The object or array that an attribute holds as JSON, or else its text: exporters cut long values."""
     if text.lstrip()[:1] not in ("{", "["):

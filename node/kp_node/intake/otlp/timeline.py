@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from kp_node.intake.otlp import payloads
-from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply, Result
+from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply, Result, is_system
 from kp_node.intake.otlp.span import Span
 from kp_proto.units import JsonObject, Role
 
@@ -41,6 +41,20 @@ def turns_of(exchanges: Sequence[Exchange], tool_spans: Sequence[Span]) -> list[
         if all(call.span for call in turn.calls):
             turn.calls.sort(key=lambda call: call.span.start if call.span else 0)
     return sorted([*turns, *_overlapping(unclaimed)], key=lambda turn: turn.at)
+
+
+def superseded(exchanges: Sequence[Exchange]) -> list[Span]:
+    """The calls that have nothing, but for a system prompt, that the longest one does not repeat."""
+    said = [
+        Counter(
+            _identity(message)
+            for message in (*exchange.history, exchange.reply)
+            if message and not is_system(message)
+        )
+        for exchange in exchanges
+    ]
+    longest = max(said, key=Counter.total, default=Counter())
+    return [exchange.span for exchange, own in zip(exchanges, said, strict=True) if own < longest]
 
 
 def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
