@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from time import perf_counter
 from typing import Any
 from uuid import uuid4
+from weakref import WeakSet
 
 from kp_node.client.connection import Connection
 from kp_node.client.sender import sender_for
@@ -22,6 +23,7 @@ MAX_RUN_EVENTS = MAX_STEPS // 4  # Turns and calls recorded of one run; a call m
 _SHORT_LENGTH = 200
 
 CURRENT: ContextVar["Run | None"] = ContextVar("kp_run", default=None)
+OPEN_RUNS: "WeakSet[Run]" = WeakSet()
 
 
 class Run:
@@ -40,6 +42,8 @@ class Run:
         self._length = 0
         self._success: bool | None = None
         self._confidence: float | None = None
+        if self._open:
+            OPEN_RUNS.add(self)
 
     def user(self, text: object) -> None:
         """Record what the user said."""
@@ -108,6 +112,7 @@ class Run:
     def finish(self, error: BaseException | None) -> None:
         """Hand the run to the sending thread. A forked child leaves its parent's run to the parent."""
         was_open, self._open = self._open, False
+        OPEN_RUNS.discard(self)
         events = self._so_far()
         if not (was_open and events and self._connection and self._pid == os.getpid()):
             return

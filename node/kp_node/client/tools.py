@@ -2,10 +2,12 @@
 
 import inspect
 from collections.abc import Callable
-from functools import partial, wraps
+from contextvars import copy_context
+from functools import cache, partial, wraps
 from typing import Any, TypeVar, cast, overload
 
-from kp_node.client.run import CURRENT, Run
+from kp_node.client.run import CURRENT, OPEN_RUNS, Run
+from kp_node.client.steps import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,14 +27,14 @@ def tool(function: Any = None, /, *, name: str | None = None, run: Run | None = 
     named = _naming(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (recorder := run or CURRENT.get()) is None:
+        if (recorder := run or _current(label)) is None:
             return function(*args, **kwargs)
         with _Calling(recorder, label, named(args, kwargs)) as calling:
             calling.result = function(*args, **kwargs)
         return calling.result
 
     async def call_async(*args: Any, **kwargs: Any) -> Any:
-        if (recorder := run or CURRENT.get()) is None:
+        if (recorder := run or _current(label)) is None:
             return await function(*args, **kwargs)
         with _Calling(recorder, label, named(args, kwargs)) as calling:
             calling.result = await function(*args, **kwargs)
@@ -41,6 +43,17 @@ def tool(function: Any = None, /, *, name: str | None = None, run: Run | None = 
     wrapper = wraps(function)(call_async if inspect.iscoroutinefunction(function) else call)
     cast(Any, wrapper).kp_tool_name = label
     return wrapper
+
+
+def _current(name: str) -> Run | None:
+    if (run := CURRENT.get()) is None and OPEN_RUNS and CURRENT not in copy_context():
+        _warn_once(name)
+    return run
+
+
+@cache
+def _warn_once(name: str) -> None:
+    log.warning("%s ran beside a capture, unrecorded; on another thread, call tool(function, run=run)", name)
 
 
 class _Calling:

@@ -35,7 +35,10 @@ def trace_of(log: JsonObject) -> ReasoningTrace:
     log_id = identifier(log.get("id"), "id")
     holders = holders_of(log)
     conversation_id = _conversation_id(holders) or log_id
-    digest = hashlib.sha256(to_json([log_id, conversation_id, transcript.fields])).digest()
+    # A provider's call ids tell apart two runs that went the same way word for word.
+    digest = hashlib.sha256(
+        to_json([log_id or transcript.call_ids(), conversation_id, transcript.fields])
+    ).digest()
     fields = {
         "id": f"kp:trace:{UUID(bytes=digest[:16], version=4)}",
         "metadata": {

@@ -11,9 +11,12 @@ from typing import Any, Self
 
 from kp_node.intake.json_document import split_document
 from kp_node.intake.json_text import JsonSyntaxError, decode
-from kp_node.intake.streams import name_of, opened
+from kp_node.intake.streams import Unpacked, name_of, opened
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES, MIB
+
+MAX_GZIP_DOCUMENT_BYTES = 128 * MIB  # One JSON document in a gzip file; JSON Lines files have no limit
+MAX_BLANK_LINES = 1_000_000  # Blank lines in a row, after which the rest of a file is not read
 
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WIDE_START = re.compile(rb"[{\[]\0.\0|\0[{\[]\0.", re.DOTALL)
@@ -83,11 +86,12 @@ def records_in(stream: io.BufferedReader, file: str) -> Iterator[Record | Reject
     if _is_json_lines(chunks, head):
         yield from _json_lines(chain(head, chunks), file)
         return
+    limit = MAX_GZIP_DOCUMENT_BYTES if isinstance(stream, Unpacked) else MAX_DOCUMENT_BYTES
     document = io.BytesIO()
     for block in chain(head, iter(lambda: stream.read(MIB), b"")):
         document.write(block)
-        if document.tell() > MAX_DOCUMENT_BYTES:
-            yield Rejection(file, 0, "", f"JSON over {MAX_DOCUMENT_BYTES // MIB} MiB; save it as JSON Lines")
+        if document.tell() > limit:
+            yield Rejection(file, 0, "", f"JSON over {limit // MIB} MiB; save it as JSON Lines")
             return
     yield from _document(document.getvalue().removeprefix(codecs.BOM_UTF8), file, 1)
 
@@ -100,14 +104,14 @@ def _is_json_lines(chunks: Iterator[bytes], head: list[bytes]) -> bool:
     first = previous = b""
     for chunk in islice(chunks, _LOOK_AHEAD_LINES):
         head.append(chunk)
-        if not (line := _trimmed(chunk)):
-            continue
+        line = _trimmed(chunk)
         first = first or line[:1]
         if previous.endswith(b"}") and line.startswith(b"{") and first != b"[":
             return True
         if sum(map(len, head)) > MAX_RECORD_BYTES:
             return first != b"["
-        previous = line if line.startswith(b"{") else b""
+        if line:
+            previous = line if line.startswith(b"{") else b""
     return False
 
 
@@ -117,13 +121,22 @@ def _trimmed(line: bytes) -> bytes:
 
 
 def _json_lines(chunks: Iterator[bytes], file: str) -> Iterator[Record | Rejection]:
+    filled = 0
     for line, chunk in enumerate(chunks, 1):
         if len(chunk) > MAX_RECORD_BYTES and not chunk.endswith(b"\n"):
+            size = len(chunk)
             while chunk and not chunk.endswith(b"\n"):
-                chunk = next(chunks, b"")
+                size += len(chunk := next(chunks, b""))
+                if size > MAX_DOCUMENT_BYTES:
+                    yield Rejection(file, line, "", "the line has no end in sight; the rest is not read")
+                    return
             yield Rejection(file, line, "", _TOO_LARGE)
         elif data := _trimmed(chunk):
+            filled = line
             yield from _line(data, file, line)
+        elif line - filled > MAX_BLANK_LINES:
+            yield Rejection(file, line, "", f"{MAX_BLANK_LINES:,} blank lines in a row; the rest is not read")
+            return
 
 
 def _line(data: bytes, file: str, line: int) -> Iterable[Record | Rejection]:

@@ -21,6 +21,10 @@ _STRETCH = 3 * _BLOCK
 Meter = Callable[[int], object]
 
 
+class Unpacked(io.BufferedReader):
+    """A stream that may be far larger than its file."""
+
+
 def name_of(path: Path) -> str:
     return "standard input" if path == STANDARD_INPUT else str(path)
 
@@ -37,7 +41,7 @@ def opened(path: Path, meter: Meter = int) -> Iterator[io.BufferedReader]:
             stream: io.BufferedReader = io.BufferedReader(source, _BLOCK)
             if stream.peek().startswith(_GZIP_MARK):
                 unpacked = _Blocks(_unpack(stream, source))
-                yield io.BufferedReader(unpacked, _BLOCK)
+                yield Unpacked(unpacked, _BLOCK)
                 source.fault = source.fault or unpacked.fault
             else:
                 yield stream

@@ -102,6 +102,9 @@ class Transcript:
         except pydantic.ValidationError as error:
             raise ValidationError.from_pydantic(error) from None
 
+    def call_ids(self) -> list[str]:
+        return list(self._by_id)
+
     def objective(self) -> str:
         """The start of the first user turn."""
         turns = (step["content"] for step in self.fields if step.get("x_role") == "user")

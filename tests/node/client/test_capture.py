@@ -61,7 +61,7 @@ def test_a_run_takes_its_skills_privacy_unless_it_asks(node, client, traces, ask
     assert node.home.db.value("SELECT privacy_level FROM units WHERE id = ?", (run.id,)) == level
 
 
-def test_threads_that_overlap_share_a_group_and_a_strangers_call_stays_out(client, traces):
+def test_threads_that_overlap_share_a_group_and_a_strangers_call_stays_out(client, traces, caplog):
     barrier = threading.Barrier(2, timeout=30)
 
     @tool
@@ -69,11 +69,12 @@ def test_threads_that_overlap_share_a_group_and_a_strangers_call_stays_out(clien
         barrier.wait()
         echo("a tool's own business")
 
-    with client.capture("support") as run, ThreadPoolExecutor(2) as pool:
+    with client.capture("support") as run, ThreadPoolExecutor(2) as pool, ThreadPoolExecutor(1) as other:
         list(pool.map(tool(meet, run=run), [1, 1]))
-        pool.submit(echo, "of another request").result()
+        other.submit(echo, "of another request").result()
         echo(2)
     assert calls(traces()[0]) == [({"side": 1}, 0), ({"side": 1}, 0), ({"value": 2}, 1)]
+    assert "echo ran beside a capture" in caplog.text
 
 
 def test_concurrent_runs_keep_their_own_tasks(client, traces):

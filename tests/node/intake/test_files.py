@@ -224,6 +224,14 @@ def test_a_gzip_bomb_is_refused_in_bounded_memory(read, filling):
     assert "gzip bomb" in found.message
 
 
+@pytest.mark.parametrize(
+    ("start", "filling", "cause"),
+    [(b"", b"\0", "no end"), (b"[", b" ", "JSON over"), (A + b"\n" + B, b"\n", "blank")],
+)
+def test_a_loosely_packed_bomb_meets_another_limit(read, start, filling, cause):
+    assert cause in read(gzip.compress(start) + gzip.compress(filling * 2**20, 1) * 2048)[-1].message
+
+
 def test_honest_gzip_may_be_larger_than_any_bomb_is_allowed(read, monkeypatch):
     monkeypatch.setattr(streams, "MAX_UNPACKED_BYTES", 2**20)
     random = Random(0)

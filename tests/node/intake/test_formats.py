@@ -98,6 +98,10 @@ def test_a_response_continues_its_request(log):
     assert unit_of(log).steps == steps_of([*CHAT["messages"], SORRY])
 
 
+def test_runs_that_differ_only_in_their_call_ids_are_two_runs():
+    assert unit_of(json.loads(json.dumps(CHAT).replace('"a"', '"c"'))).id != unit_of(CHAT).id
+
+
 def test_a_pair_keeps_the_privacy_and_conversation_of_its_request():
     request = RESPONSES | {"metadata": {"privacy_level": "private"}, "conversation": {"id": "conv_1"}}
     trace = unit_of({"privacy_level": "aggregated", "request": request, "response": {"error": "overloaded"}})
