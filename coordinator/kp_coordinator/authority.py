@@ -10,6 +10,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
@@ -20,6 +21,7 @@ from kp_runtime.files import write_private
 CERTIFICATE_LIFETIME = timedelta(days=825)
 
 _AUTHORITY, _SERVER = "authority.pem", "server.pem"  # each holds a key, then its certificate
+_WITNESS = "witness.key"
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(hours=1)
 
@@ -28,15 +30,24 @@ def new_key() -> ec.EllipticCurvePrivateKey:
     return ec.generate_private_key(ec.SECP256R1())
 
 
+def read_witness_key(home: Path) -> Ed25519PrivateKey:
+    try:
+        return Ed25519PrivateKey.from_private_bytes((home / _WITNESS).read_bytes())
+    except ValueError:
+        raise ValidationError(f"{home / _WITNESS} does not hold a key: restore it from a backup") from None
+
+
 class Authority:
     def __init__(self, home: Path) -> None:
         self._home = home
         self._key, self.certificate = _read(home / _AUTHORITY)
+        self.witness_key = read_witness_key(home)
 
     @staticmethod
     def create(home: Path) -> None:
         if (home / _AUTHORITY).exists():
             return
+        write_private(home / _WITNESS, Ed25519PrivateKey.generate().private_bytes_raw())
         key, name = new_key(), _name("KnowledgePulse federation")
         builder = (
             _builder(name, key.public_key(), datetime.now(UTC) + _AUTHORITY_LIFETIME, signs_certificates=True)

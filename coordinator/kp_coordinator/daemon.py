@@ -18,8 +18,10 @@ from kp_coordinator.home import Home
 from kp_coordinator.ports import fleet_port, rpc_port
 from kp_coordinator.rpc.membership import Membership
 from kp_coordinator.rpc.pool import Pool
+from kp_coordinator.rpc.witness import witness_handler
 from kp_coordinator.schema import revision
 from kp_coordinator.trainer import Trainer
+from kp_coordinator.witness import Witness
 
 _TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database
 _RETRY_SECONDS = 1
@@ -45,7 +47,8 @@ class _Daemon:
         self._home, self._database = home, home.database
         self._authority = Authority(home.path)
         self._link = Link()
-        self._membership = Membership(home.database, self._authority)
+        self._witness = Witness(home.database, self._authority.witness_key)
+        self._membership = Membership(home.database, self._authority, self._witness)
         self._trainer = Trainer(home, self._link)
         self._revision = 0
         self._online: list[str] | None = None
@@ -56,17 +59,22 @@ class _Daemon:
         settings = self._home.settings
         address, pem = settings.listen_address, self._authority.certify_server(settings.host)
         authority = self._authority.certificate.public_bytes(Encoding.PEM)
-        pool = Pool(self._database, settings)
-        services = [self._membership.handler(), pool.handler()]
-        app = fleet_app(self._link, self._database)
+        pool = Pool(self._database, settings, self._witness)
+        services = [
+            self._membership.handler(),
+            pool.handler(),
+            witness_handler(self._database, self._witness),
+        ]
+        app = fleet_app(self._link, self._database, self._witness)
         async with AsyncExitStack() as stack:
+            stack.callback(self._witness.save)
             stack.callback(pool.close)
             await stack.enter_async_context(rpc_port(address, settings.rpc_port, pem, authority, services))
             await stack.enter_async_context(fleet_port(address, settings.fleet_port, pem, app))
             stack.callback(self._home.record_online, None)
             _log.info("serving on %s, ports %d and %d", address, settings.rpc_port, settings.fleet_port)
             async with asyncio.TaskGroup() as tasks:
-                for step in (self._notice_changes, self._track_presence, self._train):
+                for step in (self._notice_changes, self._track_presence, self._save_receipts, self._train):
                     tasks.create_task(self._repeat(step))
                 if until_idle:
                     tasks.create_task(self._stop_when_idle())
@@ -97,6 +105,10 @@ class _Daemon:
         if online != self._online:
             await asyncio.to_thread(self._home.record_online, online)
             self._online = online
+
+    async def _save_receipts(self) -> None:
+        if self._witness.unsaved:
+            await asyncio.to_thread(self._witness.save)
 
     async def _train(self) -> None:
         if cycle_queue.is_busy(self._database):

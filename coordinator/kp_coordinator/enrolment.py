@@ -16,7 +16,7 @@ from kp_coordinator.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, KPError, ValidationError
-from kp_proto.identity import PROTOCOL
+from kp_proto.identity import PROTOCOL, identity_of
 from kp_proto.limits import MAX_COHORT, MAX_NAME_LENGTH
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
@@ -59,6 +59,7 @@ def invite(home: Home, name: str, hours: float) -> tuple[str, str]:
         authority=authority.certificate.public_bytes(Encoding.DER),
         certificate=certificate,
         private_key=key.private_numbers().private_value.to_bytes(32),
+        witness=identity_of(authority.witness_key),
     )
     return encode_token(invitation), timestamp(expires)
 

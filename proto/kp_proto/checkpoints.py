@@ -87,17 +87,17 @@ def cosign(note: str, key: Ed25519PrivateKey, seconds: int) -> str:
     return note + _line(WITNESS_NAME, _COSIGNATURE, key, seconds.to_bytes(8) + signature)
 
 
-def sign_receipt(receipt: Receipt, member: str, key: Ed25519PrivateKey) -> None:
-    receipt.signature = sign(key, "receipt", *_receipt_parts(receipt, member))
+def sign_receipt(receipt: Receipt, key: Ed25519PrivateKey) -> None:
+    receipt.signature = sign(key, "receipt", *_receipt_parts(receipt))
 
 
-def verify_receipt(receipt: Receipt, member: str, witness: bytes) -> None:
-    verify(witness, receipt.signature, "receipt", *_receipt_parts(receipt, member))
+def verify_receipt(receipt: Receipt, witness: bytes) -> None:
+    verify(witness, receipt.signature, "receipt", *_receipt_parts(receipt))
 
 
-def _receipt_parts(receipt: Receipt, member: str) -> list[bytes]:
+def _receipt_parts(receipt: Receipt) -> list[bytes]:
     messages = (part for message in receipt.messages for part in (message.sha256, message.time.encode()))
-    return [member.encode(), receipt.after.to_bytes(8), *messages]
+    return [receipt.identity, receipt.last.to_bytes(8), *messages]
 
 
 def _cosigned_text(checkpoint: Checkpoint, seconds: int) -> str:

@@ -90,7 +90,8 @@ TAMPERINGS = {
     ),
     "reordered": (
         2,
-        "UPDATE ledger SET number = 100 - number WHERE number IN (2, 4); UPDATE ledger SET number = number - 94 WHERE number > 9",
+        """UPDATE ledger SET number = 100 - number WHERE number IN (2, 4);
+           UPDATE ledger SET number = number - 94 WHERE number > 9""",
     ),
     "cut short": (
         5,

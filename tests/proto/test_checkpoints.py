@@ -36,8 +36,9 @@ def test_a_node_cannot_be_its_own_witness():
 
 
 def test_a_receipt_is_for_one_member():
-    receipt = Receipt(after=3, messages=[Received(sha256=bytes(32), time="2027")])
-    sign_receipt(receipt, "acme", WITNESS)
-    verify_receipt(receipt, "acme", identity_of(WITNESS))
+    receipt = Receipt(identity=b"acme", last=3, messages=[Received(sha256=bytes(32), time="2027")])
+    sign_receipt(receipt, WITNESS)
+    verify_receipt(receipt, identity_of(WITNESS))
+    receipt.identity = b"globex"
     with pytest.raises(ProtocolError):
-        verify_receipt(receipt, "globex", identity_of(WITNESS))
+        verify_receipt(receipt, identity_of(WITNESS))

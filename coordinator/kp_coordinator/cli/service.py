@@ -51,13 +51,16 @@ def run(context: typer.Context) -> None:
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show whether the daemon is serving, and who is connected."""
     from kp_coordinator import cycle_queue, members, models
+    from kp_coordinator.authority import read_witness_key
     from kp_coordinator.pool import catalogue
+    from kp_proto.identity import fingerprint, identity_of
 
     home = open_home(context)
     online = home.online()
     facts = {
         "running": online is not None,
         **_addresses(home),
+        "witness_fingerprint": fingerprint(identity_of(read_witness_key(home.path))),
         "members": len(members.active(home.database)),
         "online": online or [],
         "models": len(models.listings(home.database)),

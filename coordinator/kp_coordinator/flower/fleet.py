@@ -33,6 +33,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kp_coordinator import members
 from kp_coordinator.flower.link import Link, Session
+from kp_coordinator.witness import Witness
 from kp_proto.limits import KIB, MAX_MESSAGE_BYTES
 from kp_runtime.database import Database
 
@@ -62,13 +63,13 @@ _IMPOSTOR = _refusal(HTTPStatus.FORBIDDEN, "a node replies only as itself")
 _STOPPING = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "the coordinator is stopping")
 
 
-def fleet_app(link: Link, database: Database) -> ASGIApp:
+def fleet_app(link: Link, database: Database, witness: Witness) -> ASGIApp:
     # The desk calls Flower's node authentication itself. Flower's other middlewares serve the Control API
     # and event logs, and only cost time here.
     link.app.user_middleware = [
         Middleware(BaseHTTPMiddleware, dispatch=http_error_translator),
         Middleware(ProtobufTranslationMiddleware),
-        Middleware(_Desk, link, database),
+        Middleware(_Desk, link, database, witness),
     ]
     return _Door(link, database)
 
@@ -103,13 +104,15 @@ class _Door:
 
 
 class _Desk:
-    def __init__(self, app: ASGIApp, link: Link, database: Database) -> None:
-        self._flower, self._link, self._database = app, link, database
+    def __init__(self, app: ASGIApp, link: Link, database: Database, witness: Witness) -> None:
+        self._flower, self._link, self._database, self._witness = app, link, database, witness
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         authenticate_node(Request(scope))
         request = scope["state"]["protobuf_request"]
         session = self._link.session(scope["state"]["node_id"])
+        if isinstance(request, PushMessagesRequest):
+            self._witness.receive(scope["state"]["member"].identity, await Request(scope, receive).body())
         if isinstance(request, ActivateNodeRequest):
             await self._activate(session, scope, receive, send)
         elif session is None:

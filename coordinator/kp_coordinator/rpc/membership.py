@@ -9,6 +9,7 @@ from kp_coordinator import enrolment, members, models
 from kp_coordinator.authority import Authority
 from kp_coordinator.rpc.calls import StoppingError, unary
 from kp_coordinator.schema import revision
+from kp_coordinator.witness import Witness
 from kp_proto.errors import NotFoundError
 from kp_proto.wire import membership_pb2 as wire
 from kp_runtime.database import Database
@@ -17,10 +18,10 @@ _PARK_SECONDS = 50
 
 
 class Membership:
-    def __init__(self, database: Database, authority: Authority) -> None:
+    def __init__(self, database: Database, authority: Authority, witness: Witness) -> None:
         self.fetched: dict[tuple[str, str], int] = {}
         """The version of each (member, model) that this process last handed out."""
-        self._database, self._authority = database, authority
+        self._database, self._authority, self._witness = database, authority, witness
         self._changed = asyncio.Event()
         self._closed = False
 
@@ -46,6 +47,7 @@ class Membership:
         issued = await asyncio.to_thread(
             enrolment.enrol, self._database, self._authority, certificate, request
         )
+        self._witness.receive(request.identity, request.SerializeToString())
         return wire.EnrolResponse(certificate=issued)
 
     async def _sync(self, certificate: bytes, request: wire.SyncRequest) -> wire.SyncResponse:

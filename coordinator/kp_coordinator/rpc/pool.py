@@ -13,13 +13,14 @@ from kp_coordinator.pool import mirror, parts, votes
 from kp_coordinator.rates import Rates
 from kp_coordinator.rpc.calls import R, unary
 from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.witness import Witness
 from kp_proto.wire import pool_pb2 as wire
 from kp_runtime.database import Database
 
 
 class Pool:
-    def __init__(self, database: Database, settings: CoordinatorSettings) -> None:
-        self._database, self._rates = database, Rates(settings)
+    def __init__(self, database: Database, settings: CoordinatorSettings, witness: Witness) -> None:
+        self._database, self._rates, self._witness = database, Rates(settings), witness
         self._writer, self._reader = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
         self._turns: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         """Each member has one write in the writer's queue, so that a busy one cannot starve the rest."""
@@ -48,6 +49,8 @@ class Pool:
             account = self._account(certificate)
             tier = reputation.tier(reputation.points(self._database, account))
             self._rates.charge(account, tier, time.monotonic())
+            member = members.by_certificate(self._database, certificate)
+            self._witness.receive(member.identity, request.SerializeToString())
             async with self._turns[account]:
                 # Asked again, since the member may be revoked while its write waits.
                 work = self._writer.submit(lambda: write(self._database, self._account(certificate), request))

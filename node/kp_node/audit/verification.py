@@ -146,7 +146,7 @@ def _reconcile(
     last_epoch_at, connection = _last_epoch(db)[1], db.sql.conn
     for receipt in receipts:
         try:
-            verify_receipt(receipt, joined.name, joined.witness)
+            verify_receipt(receipt, joined.witness)
         except ProtocolError:
             findings.fault(previous + 1, "a receipt is not genuine")
             continue

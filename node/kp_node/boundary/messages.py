@@ -102,7 +102,7 @@ POLLS = {
     "kp.v1.SyncRequest": ("sync", {"revision"}),
     "kp.v1.FetchModelRequest": ("fetch", {"name"}),
     "kp.v1.CosignRequest": ("checkpoint", {"note", "proof"}),
-    "kp.v1.TestifyRequest": ("receipts", {"received"}),
+    "kp.v1.TestifyRequest": ("receipts", {"after"}),
     "kp.v1.MirrorRequest": ("mirror", {"epoch", "cursor"}),
 }
 """The messages that are only counted: for each protobuf type, its kind and the fields that it may set."""

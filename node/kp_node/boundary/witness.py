@@ -34,8 +34,9 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
             raise ProtocolError("the witness cosigned another checkpoint")
         db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
     for receipt in receipts(home, coordinator, db.value("SELECT coalesce(max(received), 0) FROM receipts")):
-        received = receipt.after + len(receipt.messages)
-        db.execute("INSERT OR IGNORE INTO receipts VALUES (?, ?)", (received, receipt.SerializeToString()))
+        db.execute(
+            "INSERT OR IGNORE INTO receipts VALUES (?, ?)", (receipt.last, receipt.SerializeToString())
+        )
 
 
 def witnessed_size(db: Database) -> int:
@@ -44,7 +45,7 @@ def witnessed_size(db: Database) -> int:
 
 def latest_notes(coordinator: Coordinator) -> list[Note]:
     """The last checkpoint that the witness cosigned for each epoch of this member's ledger."""
-    request = TestifyRequest(received=2**63 - 1)
+    request = TestifyRequest(after=2**63 - 1)
     notes = [Note.parse(text) for text in coordinator.call("Witness/Testify", request, Testimony).notes]
     for note in notes:
         note.verify_witness(coordinator.membership.witness)
@@ -52,14 +53,15 @@ def latest_notes(coordinator: Coordinator) -> list[Note]:
 
 
 def receipts(home: Home, coordinator: Coordinator, after: int) -> Iterator[Receipt]:
-    """The coordinator's signed record of this member's messages, past the first `after`."""
-    membership = coordinator.membership
+    """The coordinator's signed record of this member's messages, past the one that it numbered `after`."""
+    room = ledger.size(home.db) + limits.MAX_UNLISTED_RECEIPTS
     while True:
-        receipt = coordinator.call("Witness/Testify", TestifyRequest(received=after), Testimony).receipt
+        receipt = coordinator.call("Witness/Testify", TestifyRequest(after=after), Testimony).receipt
         if not receipt.messages:
             return
-        verify_receipt(receipt, membership.name, membership.witness)
-        if receipt.after != after or after > ledger.size(home.db) + limits.MAX_UNLISTED_RECEIPTS:
+        verify_receipt(receipt, coordinator.membership.witness)
+        room -= len(receipt.messages)
+        if not after < receipt.last < 2**63 or room < 0:
             raise ProtocolError("the coordinator's receipts do not follow on from each other, or never end")
-        after += len(receipt.messages)
+        after = receipt.last
         yield receipt

@@ -68,7 +68,7 @@ def export(
 
 @app.command()
 def resolve(context: typer.Context) -> None:
-    """Share again after a lost or damaged ledger. The break is recorded, and all older traces count as spent."""
+    """Share again after a lost or damaged ledger. The break is listed, and older traces count as spent."""
     from kp_node.audit.resolving import resolve
 
     resolve(context.obj)

@@ -63,7 +63,8 @@ def items_of(home: Home, installed: InstalledSkill) -> Iterator[Item]:
         yield _item(home, "SKILL.md", skill.name, skill.name, None, scrub_skill(installed.text))
     for seq, level, visibility, text in home.db.execute(
         """SELECT seq, privacy_level, visibility, json FROM units INDEXED BY authored_units
-           JOIN bodies USING (seq) WHERE privacy_unit IS NULL AND skill = ? AND owner IS NOT ? ORDER BY seq""",
+           JOIN bodies USING (seq)
+           WHERE privacy_unit IS NULL AND skill = ? AND owner IS NOT ? ORDER BY seq""",
         (skill.name, pool.OWNER),
     ).fetchall():
         unit = load_unit(text)

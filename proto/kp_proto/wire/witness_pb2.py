@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkp_proto/wire/witness.proto\x12\x05kp.v1\",\n\rCosignRequest\x12\x0c\n\x04note\x18\x01 \x01(\t\x12\r\n\x05proof\x18\x02 \x03(\x0c\"\x1e\n\x0e\x43osignResponse\x12\x0c\n\x04note\x18\x01 \x01(\t\"\"\n\x0eTestifyRequest\x12\x10\n\x08received\x18\x01 \x01(\x04\";\n\tTestimony\x12\r\n\x05notes\x18\x01 \x03(\t\x12\x1f\n\x07receipt\x18\x02 \x01(\x0b\x32\x0e.kp.v1.Receipt\"N\n\x07Receipt\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\x12!\n\x08messages\x18\x02 \x03(\x0b\x32\x0f.kp.v1.Received\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"(\n\x08Received\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\x12\x0c\n\x04time\x18\x02 \x01(\t2t\n\x07Witness\x12\x35\n\x06\x43osign\x12\x14.kp.v1.CosignRequest\x1a\x15.kp.v1.CosignResponse\x12\x32\n\x07Testify\x12\x15.kp.v1.TestifyRequest\x1a\x10.kp.v1.Testimonyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1bkp_proto/wire/witness.proto\x12\x05kp.v1\",\n\rCosignRequest\x12\x0c\n\x04note\x18\x01 \x01(\t\x12\r\n\x05proof\x18\x02 \x03(\x0c\"\x1e\n\x0e\x43osignResponse\x12\x0c\n\x04note\x18\x01 \x01(\t\"\x1f\n\x0eTestifyRequest\x12\r\n\x05\x61\x66ter\x18\x01 \x01(\x04\";\n\tTestimony\x12\r\n\x05notes\x18\x01 \x03(\t\x12\x1f\n\x07receipt\x18\x02 \x01(\x0b\x32\x0e.kp.v1.Receipt\"_\n\x07Receipt\x12\x10\n\x08identity\x18\x01 \x01(\x0c\x12\x0c\n\x04last\x18\x02 \x01(\x04\x12!\n\x08messages\x18\x03 \x03(\x0b\x32\x0f.kp.v1.Received\x12\x11\n\tsignature\x18\x04 \x01(\x0c\"(\n\x08Received\x12\x0e\n\x06sha256\x18\x01 \x01(\x0c\x12\x0c\n\x04time\x18\x02 \x01(\t2t\n\x07Witness\x12\x35\n\x06\x43osign\x12\x14.kp.v1.CosignRequest\x1a\x15.kp.v1.CosignResponse\x12\x32\n\x07Testify\x12\x15.kp.v1.TestifyRequest\x1a\x10.kp.v1.Testimonyb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,13 +36,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_COSIGNRESPONSE']._serialized_start=84
   _globals['_COSIGNRESPONSE']._serialized_end=114
   _globals['_TESTIFYREQUEST']._serialized_start=116
-  _globals['_TESTIFYREQUEST']._serialized_end=150
-  _globals['_TESTIMONY']._serialized_start=152
-  _globals['_TESTIMONY']._serialized_end=211
-  _globals['_RECEIPT']._serialized_start=213
-  _globals['_RECEIPT']._serialized_end=291
-  _globals['_RECEIVED']._serialized_start=293
-  _globals['_RECEIVED']._serialized_end=333
-  _globals['_WITNESS']._serialized_start=335
-  _globals['_WITNESS']._serialized_end=451
+  _globals['_TESTIFYREQUEST']._serialized_end=147
+  _globals['_TESTIMONY']._serialized_start=149
+  _globals['_TESTIMONY']._serialized_end=208
+  _globals['_RECEIPT']._serialized_start=210
+  _globals['_RECEIPT']._serialized_end=305
+  _globals['_RECEIVED']._serialized_start=307
+  _globals['_RECEIVED']._serialized_end=347
+  _globals['_WITNESS']._serialized_start=349
+  _globals['_WITNESS']._serialized_end=465
 # @@protoc_insertion_point(module_scope)

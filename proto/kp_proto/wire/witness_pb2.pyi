@@ -21,10 +21,10 @@ class CosignResponse(_message.Message):
     def __init__(self, note: _Optional[str] = ...) -> None: ...
 
 class TestifyRequest(_message.Message):
-    __slots__ = ("received",)
-    RECEIVED_FIELD_NUMBER: _ClassVar[int]
-    received: int
-    def __init__(self, received: _Optional[int] = ...) -> None: ...
+    __slots__ = ("after",)
+    AFTER_FIELD_NUMBER: _ClassVar[int]
+    after: int
+    def __init__(self, after: _Optional[int] = ...) -> None: ...
 
 class Testimony(_message.Message):
     __slots__ = ("notes", "receipt")
@@ -35,14 +35,16 @@ class Testimony(_message.Message):
     def __init__(self, notes: _Optional[_Iterable[str]] = ..., receipt: _Optional[_Union[Receipt, _Mapping]] = ...) -> None: ...
 
 class Receipt(_message.Message):
-    __slots__ = ("after", "messages", "signature")
-    AFTER_FIELD_NUMBER: _ClassVar[int]
+    __slots__ = ("identity", "last", "messages", "signature")
+    IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    LAST_FIELD_NUMBER: _ClassVar[int]
     MESSAGES_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
-    after: int
+    identity: bytes
+    last: int
     messages: _containers.RepeatedCompositeFieldContainer[Received]
     signature: bytes
-    def __init__(self, after: _Optional[int] = ..., messages: _Optional[_Iterable[_Union[Received, _Mapping]]] = ..., signature: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, identity: _Optional[bytes] = ..., last: _Optional[int] = ..., messages: _Optional[_Iterable[_Union[Received, _Mapping]]] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
 class Received(_message.Message):
     __slots__ = ("sha256", "time")

@@ -64,8 +64,13 @@ def run_every_failure(source, folder, how):
 def test_a_failure_at_each_write(new_member, tmp_path, how):
     source = new_member()
     source.db.close()
-    program = f"from {__name__} import *; run_every_failure(Path({str(source.path)!r}), Path({str(tmp_path)!r}), {how!r})"
-    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[3], check=True, timeout=200)
+    program = f"from {__name__} import *; run_every_failure(*map(Path, sys.argv[1:]), {how!r})"
+    subprocess.run(
+        [sys.executable, "-c", program, source.path, tmp_path],
+        cwd=Path(__file__).parents[3],
+        check=True,
+        timeout=200,
+    )
 
     outcomes = set()
     for path in tmp_path.iterdir():

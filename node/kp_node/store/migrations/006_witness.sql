@@ -5,7 +5,7 @@ CREATE TABLE checkpoints (
     size INTEGER, origin TEXT, note TEXT NOT NULL, PRIMARY KEY (size, origin)
 ) STRICT, WITHOUT ROWID;
 
--- Its signed receipts, each a run of messages that ends with the `received`th.
+-- Its signed receipts, each for a run of messages, by the coordinator's number for the last of them.
 CREATE TABLE receipts (received INTEGER PRIMARY KEY, receipt BLOB NOT NULL) STRICT;
 
 CREATE INDEX ledger_epochs ON ledger (number) WHERE kind = 'epoch';
