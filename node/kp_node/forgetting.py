@@ -60,7 +60,9 @@ def finish(home: Home) -> None:
     novelty.drop_stale(home.db)
     blocks.drop_stale(home.db)
     if not residue.clear(home.db):
-        log.warning("erased text is still in the write-ahead log, because another program is reading it")
+        log.warning(
+            "erased text may remain until the write-ahead log can be emptied: is a program reading it?"
+        )
 
 
 def _matching(

@@ -124,6 +124,6 @@ def _ago(age: str) -> datetime:
 
 
 def _typed(argument: Text) -> Text:
-    if argument and any("\ud800" <= character <= "\udfff" for character in argument):
+    if argument and re.search("[\ud800-\udfff]", str(argument)):
         raise ValidationError("an argument is not UTF-8: check the terminal's encoding")
     return argument

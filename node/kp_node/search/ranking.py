@@ -74,7 +74,7 @@ def _ranked(home: Home, reader: units.Reader, query: Query) -> NDArray[np.int64]
         wanted = block.allowed(reader, query) & (has_words | by_meaning)
         if wanted.any():
             cosines = block.cosines(db, vector, wanted, keep=age < cached_blocks)
-            score = cosines + np.float32(_WORDS_FIRST) * has_words[wanted]
+            score = (cosines + _WORDS_FIRST * has_words[wanted]).astype(np.float32)
             matches = score >= MIN_SIMILARITY
             seqs.append(block.seqs[wanted][matches][::-1])
             scores.append(score[matches][::-1])
@@ -84,7 +84,7 @@ def _ranked(home: Home, reader: units.Reader, query: Query) -> NDArray[np.int64]
 def _best_first(seqs: NDArray[np.int64], scores: NDArray[np.float32]) -> NDArray[np.int64]:
     """Equal scores keep their order. Positive floats sort as their bits do, and a plain sort is quick."""
     keys = (-scores.view(np.int32).astype(np.int64) << 32) | np.arange(len(seqs))
-    return seqs[np.sort(keys) & 0xFFFFFFFF]
+    return seqs.take(np.sort(keys) & 0xFFFFFFFF)
 
 
 def _understands(encoder: "Encoder", text: str) -> bool:

@@ -1,12 +1,14 @@
-"""What deleted rows leave in the database's files: old segments of the word index, and the write-ahead log.
+"""What deleted rows leave in the database's files: old index segments, gaps in pages, and the log.
 
 The work is noted in the transaction that deletes, so it is still done after a crash.
 """
 
+import subprocess
+import sys
 import time
 from collections.abc import Iterable
 
-from kp_node.store import words
+from kp_node.store import page_gaps, words
 from kp_runtime.database import Database
 
 _ATTEMPTS, _WAIT_MILLISECONDS, _PAUSE_SECONDS = 12, 200, 0.1
@@ -34,10 +36,16 @@ def clear(db: Database) -> bool:
             db.execute(
                 "UPDATE unfinished_erasures SET shard = NULL WHERE shard = ? AND number <= ?", (shard, last)
             )
-    if db.sql.conn.in_transaction or not _empty_log(db):
+    # Twice: the sweep must see the deletions in the file, and the log may meanwhile copy an unswept page.
+    if db.sql.conn.in_transaction or not (_empty_log(db) and _sweep(db) and _empty_log(db)):
         return False
     db.execute("DELETE FROM unfinished_erasures WHERE number <= ?", (last,))
     return True
+
+
+def _sweep(db: Database) -> bool:
+    command = [sys.executable, "-I", "-S", page_gaps.__file__, str(db.path)]
+    return subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode == 0
 
 
 def _empty_log(db: Database) -> bool:

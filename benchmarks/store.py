@@ -1,0 +1,98 @@
+"""Time storing, searching and erasing as a node fills up.
+
+    python benchmarks/store.py HOME LOGS.jsonl... [--traces 100000]
+
+HOME is made if it is missing, and filled with copies of the chat logs under new ids.
+"""
+
+import argparse
+import itertools
+import json
+import resource
+import secrets
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import kp_runtime.telemetry  # noqa: F401
+from kp_node import forgetting
+from kp_node.boundary.encoder_download import locate_encoder
+from kp_node.home import Home, create_home, is_initialised
+from kp_node.intake.files import unit_of
+from kp_node.search import Query, search
+from kp_node.status import node_status
+from kp_node.store import arrivals, units
+from kp_proto.units import Unit
+
+BATCH, STRETCH = 200, 20_000
+QUERIES = {
+    "empty": Query(),
+    "filters": Query(domain="general", min_quality=0.5, types=("ReasoningTrace",)),
+    "common word": Query("the", "words"),
+    "common words, both": Query("I want to"),
+    "rare words": Query("party venue", "words"),
+    "meaning": Query("reserve a table for dinner", "meaning"),
+    "both, filters": Query("cancel my meeting", min_quality=0.4),
+}
+
+
+def report(name: str, **figures: float) -> None:
+    print(json.dumps({"name": name} | {key: round(value, 2) for key, value in figures.items()}), flush=True)
+
+
+def copies(files: list[Path]) -> Iterator[Unit]:
+    lines = [line for file in files for line in file.read_bytes().splitlines()]
+    for line in itertools.cycle(lines):
+        yield unit_of(json.loads(line) | {"id": secrets.token_hex(8)})
+
+
+def fill(home: Home, source: Iterator[Unit], traces: int) -> None:
+    stored = sum(row["units"] for row in units.count_by_level(home.db))
+    while (count := min(STRETCH, traces - stored) // BATCH * BATCH) > 0:
+        wall, cpu = time.perf_counter(), time.process_time()
+        for _ in range(count // BATCH):
+            arrivals.add(home, list(itertools.islice(source, BATCH)))
+        stored += count
+        report(
+            f"stored {stored}",
+            per_second=count / (time.perf_counter() - wall),
+            per_cpu_second=count / (time.process_time() - cpu),
+        )
+
+
+def measure(name: str, call: Callable[[], object], times: int) -> None:
+    call()
+    walls, cpus = [], []
+    for _ in range(times):
+        wall, cpu = time.perf_counter(), time.process_time()
+        call()
+        walls.append(1000 * (time.perf_counter() - wall))
+        cpus.append(1000 * (time.process_time() - cpu))
+    p95 = int(0.95 * (times - 1) + 0.5)
+    report(name, p95_ms=sorted(walls)[p95], p95_cpu_ms=sorted(cpus)[p95], mean_cpu_ms=sum(cpus) / times)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("home", type=Path)
+    parser.add_argument("logs", type=Path, nargs="+")
+    parser.add_argument("--traces", type=int, default=100_000)
+    options = parser.parse_args()
+    home = Home(options.home) if is_initialised(options.home) else create_home(options.home, locate_encoder())
+    source = copies(options.logs)
+    fill(home, source, options.traces)
+    singles = list(itertools.islice(source, 301))
+    ids = [unit.id for unit in singles]
+    measure("add one", lambda: arrivals.add(home, [singles.pop()], owner="kp:agent:a"), 300)
+    measure("home.skills", home.skills, 300)
+    for name, query in QUERIES.items():
+        measure(f"search: {name}", partial(search, home, "kp:agent:a", query), 30)
+    measure("count_by_level", partial(units.count_by_level, home.db), 10)
+    measure("status", partial(node_status, home), 3)
+    measure("forget one", lambda: forgetting.forget(home, unit_id=ids.pop()), 5)
+    report("memory", peak_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+
+
+if __name__ == "__main__":
+    main()
