@@ -28,7 +28,8 @@ class Witness:
         with self._database.transaction():
             while self.unsaved:
                 self._database.execute(
-                    "INSERT OR IGNORE INTO received SELECT max(coalesce(max(number), 0) + 1, ?), ?, ?, ? FROM received",
+                    """INSERT OR IGNORE INTO received
+                       SELECT max(coalesce(max(number), 0) + 1, ?), ?, ?, ? FROM received""",
                     (time.time_ns() // 1000, *self.unsaved.popleft()),
                 )
 
