@@ -1,5 +1,6 @@
 """OTLP over gRPC."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
@@ -16,6 +17,7 @@ from kp_proto.errors import AuthenticationError, KPError, RateLimitError, Valida
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _GRACE_SECONDS = 1
+_READ_AT_ONCE = 3  # gRPC tells a message's size only after it has unpacked all of it
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_REQUEST_BYTES),
     ("grpc.so_reuseport", 0),  # or a second node would silently take half of the spans
@@ -25,13 +27,15 @@ _OPTIONS = (
 @asynccontextmanager
 async def serving(home: Home, host: str, port: int, tls: tuple[bytes, bytes] | None) -> AsyncIterator[int]:
     """Serve until the block ends, and yield the port. `tls` is a certificate and its key, in PEM."""
-    queue = Queue(home)
+    queue, reading = Queue(home), asyncio.Semaphore(_READ_AT_ONCE)
 
     async def export(_: object, context: Any) -> bytes:
         try:
             caller = authenticate(home, dict(context.invocation_metadata()).get("authorization"))
             async with queue.place() as hold:
-                if not isinstance(body := await context.read(), bytes):
+                async with reading:
+                    body = await context.read()
+                if not isinstance(body, bytes):  # gRPC has refused it
                     raise TooLargeError
                 hold(len(body))
                 return (await queue.export(caller, lambda: read_protobuf(body))).SerializeToString()

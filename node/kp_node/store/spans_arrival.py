@@ -102,7 +102,9 @@ def _batches(request: Request, key_skill: str | None) -> dict[str, _Batch]:
             # With nothing else left, the copies that an inner span inherits become one row.
             batch.keep(replace(span, id="", parent="-", start=0, end=0) if _is_inherited(span) else span)
     for trace_id in request.damaged:
-        batches.setdefault(trace_id.hex(), _Batch()).keep(Span(levels=[PrivacyLevel.PRIVATE]))
+        batch = batches.setdefault(trace_id.hex(), _Batch())
+        batch.keep(Span(levels=[PrivacyLevel.PRIVATE]))
+        batch.labelled = True
     return batches
 
 

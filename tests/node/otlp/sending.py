@@ -3,6 +3,7 @@
 import json
 import time
 
+from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
@@ -59,6 +60,18 @@ def chat(trace, *turns, start, attributes=()):
 def body_of(*spans, resource=()):
     group = {"resource": {"attributes": pairs(dict(resource))}, "scope_spans": [{"spans": spans}]}
     return ExportTraceServiceRequest(resource_spans=[group]).SerializeToString()
+
+
+def document_of(body):
+    """As the specification has it: ids in hex, enumerations as numbers."""
+    request = ExportTraceServiceRequest.FromString(body)
+    document = MessageToDict(request, use_integers_for_enums=True)
+    [written], [sent] = document["resourceSpans"][0]["scopeSpans"], request.resource_spans[0].scope_spans
+    for fields, span in zip(written["spans"], sent.spans, strict=True):
+        fields.update(
+            traceId=span.trace_id.hex(), spanId=span.span_id.hex(), parentSpanId=span.parent_span_id.hex()
+        )
+    return document
 
 
 def spans_in(body):

@@ -18,23 +18,11 @@ from kp_node.intake.otlp.wire import TooLargeError, inflate
 from kp_node.store.spans_arrival import receive
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
-from tests.node.otlp.sending import ANN, body_of, filed, results, root, settle, tool, traces
+from tests.node.otlp.sending import ANN, body_of, document_of, filed, results, root, settle, tool, traces
 
 BODY = body_of(
     tool(1, attributes={"output.value": "MARK", "n": 7}, status={"code": 2}), root(1), resource={"a": 1.5}
 )
-
-
-def document_of(body):
-    """As the specification has it: ids in hex, enumerations as numbers."""
-    request = ExportTraceServiceRequest.FromString(body)
-    document = MessageToDict(request, use_integers_for_enums=True)
-    [written], [sent] = document["resourceSpans"][0]["scopeSpans"], request.resource_spans[0].scope_spans
-    for fields, span in zip(written["spans"], sent.spans, strict=True):
-        fields.update(
-            traceId=span.trace_id.hex(), spanId=span.span_id.hex(), parentSpanId=span.parent_span_id.hex()
-        )
-    return document
 
 
 def field(number, payload):
@@ -139,14 +127,32 @@ WORDS = st.sampled_from(
         "data",
         "output",
         "",
-    , "tool", "assistant", "user", "tool_call", "tool_call_response", "tool_call_id", "input_str", "tags"]
+        "tool",
+        "assistant",
+        "user",
+        "tool_call",
+        "tool_call_response",
+        "tool_call_id",
+        "input_str",
+        "tags",
+    ]
 )
 VALUES = st.recursive(
     WORDS | st.none() | st.floats() | st.integers() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=5),
 )
 KEYS = st.sampled_from(
-    ["gen_ai.input.messages", "gen_ai.output.messages", "input.value", "output.value", "kp.confidence", "gen_ai.prompt.0.role", "gen_ai.completion.0.tool_calls.0.name", "gen_ai.tool.name", "metadata"]
+    [
+        "gen_ai.input.messages",
+        "gen_ai.output.messages",
+        "input.value",
+        "output.value",
+        "kp.confidence",
+        "gen_ai.prompt.0.role",
+        "gen_ai.completion.0.tool_calls.0.name",
+        "gen_ai.tool.name",
+        "metadata",
+    ]
 )
 KINDS = st.sampled_from(["chat", "execute_tool", "invoke_agent"])
 
@@ -166,3 +172,9 @@ def test_any_attributes_give_one_valid_trace_in_any_order(drawn, random):
         )
     first, second = (Run(random.sample(spans, len(spans))).trace("kp:trace:1", "c", None) for _ in range(2))
     assert load_unit(first.to_json()).steps == second.steps
+
+
+def test_messages_that_were_cut_short_are_not_taken_for_a_request():
+    cut = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "user", "par'}
+    raw = read_protobuf(BODY).spans[0]._replace(attributes=cut | {"gen_ai.output.messages": "Hello"})
+    assert [step.content for step in Run([span_of(raw, None)]).transcript.steps()] == ["Hello"]

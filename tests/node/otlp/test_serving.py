@@ -23,8 +23,7 @@ from kp_node.api import otlp, otlp_grpc, otlp_http
 from kp_node.store import api_keys, spans
 from tests.builders import install
 from tests.node.api.running import RunningNode
-from tests.node.otlp.sending import body_of, calls, configure, root, send, tool, traces
-from tests.node.otlp.test_reading import document_of
+from tests.node.otlp.sending import body_of, calls, configure, document_of, root, send, tool, traces
 from tests.programs import wait_until
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"

@@ -15,6 +15,7 @@ from kp_node.intake.otlp.wire import (
     RawSpan,
     Request,
     TooLargeError,
+    has_too_many_values,
 )
 from kp_proto.errors import Issue, ValidationError
 
@@ -25,11 +26,12 @@ _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
 
 
 def read_json(body: bytes) -> Request:
-    if sum(map(body.count, (b"{", b"[", b","))) > MAX_REQUEST_VALUES:
+    text = body.decode("utf-8-sig", errors="replace")
+    if has_too_many_values(text):
         raise TooLargeError(f"{MAX_REQUEST_VALUES:,} values")
     # `json_text.decode` judges a document as a whole, and here a flaw must cost only the span that has it.
     try:
-        document = json.loads(body.decode("utf-8-sig", errors="replace"), strict=False)
+        document = json.loads(text, strict=False)
     except json.JSONDecodeError as error:
         raise JsonSyntaxError(error) from None
     except (RecursionError, ValueError):

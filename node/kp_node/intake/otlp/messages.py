@@ -1,13 +1,16 @@
 """The messages of one call to a model, from whichever convention its span follows."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import groupby
+from typing import Any, NamedTuple, cast
 
 from kp_node.intake.json_text import decode
 from kp_node.intake.otlp.span import Span, text_of
+from kp_node.intake.otlp.wire import has_too_many_values
 from kp_proto.errors import ValidationError
-from kp_proto.limits import MAX_NAME_LENGTH, MAX_NESTING
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_NESTING, MAX_STEPS
 from kp_proto.units import Role
 
 # What is embedded ends up three levels down in a trace, and an exported trace must load again.
@@ -62,9 +65,23 @@ def exchange_of(span: Span) -> Exchange:
     else:
         sides = _unflattened(content)
     for messages, role, given in zip((history, answer), ("user", "assistant"), sides, strict=True):
-        for message in given if isinstance(given, list) else [given]:
+        if isinstance(given, str) and given.startswith("[{"):
+            continue  # cut short by the exporter; a neighbouring call may tell the same
+        for message in given[:MAX_STEPS] if isinstance(given, list) else [given]:
             _add(messages, {"role": role} | (message if isinstance(message, dict) else {"parts": message}))
-    return Exchange(span, history, next((found for found in answer if isinstance(found, Reply)), None))
+    replies = (message for message in _joined(answer) if isinstance(message, Reply))
+    return Exchange(span, list(_joined(history)), next(replies, None))
+
+
+def _joined(messages: list[Message]) -> Iterator[Message]:
+    """The Responses API gives the text and each parallel call of one reply as separate items."""
+    for kind, group in groupby(messages[:MAX_STEPS], type):
+        if kind is Reply:
+            replies = cast(list[Reply], list(group))
+            text = "\n".join(reply.text for reply in replies if reply.text)
+            yield Reply(text, tuple(call for reply in replies for call in reply.calls)[:MAX_STEPS])
+        else:
+            yield from group
 
 
 def is_system(message: Message) -> bool:
@@ -73,7 +90,7 @@ def is_system(message: Message) -> bool:
 
 def embedded(text: str) -> Any:
     """The object or array that an attribute holds as JSON, or else its text: exporters cut long values."""
-    if text.lstrip()[:1] not in ("{", "["):
+    if text.lstrip()[:1] not in ("{", "[") or has_too_many_values(text):
         return text
     try:
         return decode(text, _MAX_DEPTH)
@@ -126,10 +143,6 @@ def _add(messages: list[Message], message: dict[str, Any]) -> None:
             texts.append(f"[{text_of(kind)}]")
     text = "\n".join(filter(None, texts))
     if role == "assistant" and (text or calls):
-        # The Responses API gives the text and each parallel call of one reply as separate items.
-        if messages and isinstance(before := messages[-1], Reply):
-            messages.pop()
-            text, calls = "\n".join(filter(None, (before.text, text))), [*before.calls, *calls]
         messages.append(Reply(text, tuple(calls)))
     messages += results
     if role == "tool" and not results:

@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeVar
 from pydantic_core import to_json
 
 from kp_node.intake.json_text import decode
-from kp_node.intake.otlp.wire import Attributes, RawSpan
+from kp_node.intake.otlp.wire import MAX_REQUEST_VALUES, Attributes, RawSpan
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_proto.limits import MAX_NAME_LENGTH
@@ -178,7 +178,7 @@ def _label(span: Span, attributes: Attributes) -> None:
     # OpenInference passes what a user attaches to a run as one JSON object.
     if isinstance(metadata := attributes.get("metadata"), str) and '"kp' in metadata.lower():
         try:
-            attached = decode(metadata)
+            attached = decode(metadata[:MAX_REQUEST_VALUES])
         except ValidationError:
             attached = {"kp.privacy_level": PrivacyLevel.PRIVATE}
         if isinstance(attached, dict):

@@ -9,7 +9,7 @@ from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply, Resul
 from kp_node.intake.otlp.span import Span
 from kp_proto.units import JsonObject, Role
 
-_MAX_RIVALS = 64
+_MAX_RIVALS = 256  # how far to look among calls that were issued together
 
 
 @dataclass(eq=False)
@@ -111,7 +111,7 @@ def _is_echo(inner: Exchange, outer: Exchange) -> bool:
 
 
 def _answer(unanswered: list[ToolRun], result: Result) -> None:
-    places = range(len(unanswered))[::-1][: _MAX_RIVALS**2]
+    places = range(len(unanswered))[::-1][:_MAX_RIVALS]
     by_id = (place for place in places if result.id and unanswered[place].id == result.id)
     by_order = (
         place
@@ -159,7 +159,7 @@ def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[
             rest.append(run)
             continue
         call = next((rival for rival in rivals if rival.arguments == run.arguments), rivals[0])
-        calls.remove(call)
+        del calls[calls.index(call, -_MAX_RIVALS)]
         call.span, call.failed = run.span, run.failed
         call.arguments = call.arguments or run.arguments
         call.result = run.result or call.result

@@ -69,6 +69,11 @@ class Request:
             raise TooLargeError(f"{MAX_REQUEST_SPANS:,} spans")
 
 
+def has_too_many_values(json_text: str) -> bool:
+    """Judged before parsing, which takes twenty times the size of a text such as `[[],[],[]]`."""
+    return len(json_text) > MAX_REQUEST_VALUES and sum(map(json_text.count, "{[,")) > MAX_REQUEST_VALUES
+
+
 def inflate(body: bytes) -> bytes:
     """Undo gzip or deflate, stopping as soon as the result passes the limit."""
     parts: list[bytes] = []
