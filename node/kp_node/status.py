@@ -75,6 +75,7 @@ def pending_skills(home: Home) -> list[dict[str, Any]]:
             {
                 **asdict(posted),
                 **policy.settings(),
+                "posted_as": posted.visibility,
                 "can_leave": policy.describe(),
                 "replaces": replaced is not None,
             }

@@ -123,9 +123,9 @@ def pending(
         for line in chosen.text.splitlines():
             say(line)
     elif found:
-        columns = ("id", "name", "agent", "posted_at", "privacy_level", "epsilon", "can_leave")
+        columns = ("id", "name", "agent", "posted_as", "privacy_level", "epsilon", "can_leave")
         print_table(
-            ("Id", "Skill", "From", "Posted", "Level", "ε", "What could leave", "Replaces one"),
+            ("Id", "Skill", "From", "Posted as", "Level", "ε", "What could leave", "Replaces one"),
             ([*map(skill.get, columns), "yes" if skill["replaces"] else "no"] for skill in found),
         )
     else:

@@ -4,8 +4,8 @@ from kp_runtime.database import Database
 
 
 def withdrawals(db: Database, skill: str) -> int:
-    """How many of the skill's traces have been erased or hidden from other agents."""
-    return int(db.value("SELECT count FROM withdrawals WHERE skill = ?", (skill,)) or 0)
+    """A count that rises whenever one of the skill's traces is erased or hidden from other agents."""
+    return int(db.value("SELECT sum(count) FROM withdrawals WHERE skill IN (?, '')", (skill,)) or 0)
 
 
 def stored_label(db: Database, skill: str) -> str | None:

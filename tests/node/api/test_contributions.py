@@ -39,7 +39,7 @@ def test_a_retry_after_an_outcome_is_no_conflict(shared_node):
 
 def test_nothing_of_a_deleted_unit_stays_in_the_home(running):
     client = running.client()
-    trace = kp_trace("gone", task={"objective": "quetzalcoatl"})
+    trace = kp_trace("gone", skill="quetzalcoatl", task={"objective": "quetzalcoatl"})
     client.post("/v1/knowledge", json=trace, headers={"Idempotency-Key": "quetzalcoatl"})
     client.post("/v1/knowledge/kp:trace:gone/validate", json={"valid": True, "feedback": "quetzalcoatl"})
     client.get("/v1/knowledge?q=quetzalcoatl")

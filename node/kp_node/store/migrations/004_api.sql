@@ -33,14 +33,21 @@ CREATE TABLE posted_skills (
 ) STRICT;
 
 -- Rises when a trace that may have shaped a skill's advice no longer may, so that a running daemon
--- drops the local model that it holds in memory.
+-- drops the local model that it holds in memory. A name that the operator did not install came from the
+-- trace and must go with it, so such skills share the empty name.
 CREATE TABLE withdrawals (skill TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER withdrawn_by_erasure AFTER DELETE ON units
 WHEN old.skill IS NOT NULL AND (old.visibility != 'private' OR old.owner IS NULL)
-BEGIN INSERT INTO withdrawals VALUES (old.skill, 1) ON CONFLICT DO UPDATE SET count = count + 1; END;
+BEGIN
+    INSERT INTO withdrawals VALUES (coalesce((SELECT name FROM skills WHERE name = old.skill), ''), 1)
+    ON CONFLICT DO UPDATE SET count = count + 1;
+END;
 
 CREATE TRIGGER withdrawn_by_change AFTER UPDATE OF skill, visibility ON units
 WHEN old.skill IS NOT NULL
     AND (new.skill IS NOT old.skill OR (new.visibility = 'private' AND old.visibility != 'private'))
-BEGIN INSERT INTO withdrawals VALUES (old.skill, 1) ON CONFLICT DO UPDATE SET count = count + 1; END;
+BEGIN
+    INSERT INTO withdrawals VALUES (coalesce((SELECT name FROM skills WHERE name = old.skill), ''), 1)
+    ON CONFLICT DO UPDATE SET count = count + 1;
+END;
