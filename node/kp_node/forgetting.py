@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from kp_node.home import Home
 from kp_node.search import blocks
-from kp_node.store import journal, novelty, privacy_units, residue, spans, units, words
+from kp_node.store import journal, novelty, pool, privacy_units, residue, spans, units, words
 from kp_node.store.batches import in_transactions
 from kp_node.store.privacy_units import TraceKeys
 from kp_proto.clock import timestamp
@@ -57,12 +57,17 @@ def apply_retention(home: Home) -> int:
 
 def finish(home: Home) -> None:
     """Clear this process's memory and the database's files of whatever any process has erased."""
-    novelty.drop_stale(home.db)
-    blocks.drop_stale(home.db)
+    drop_cached(home)
     if not residue.clear(home.db):
         log.warning(
             "erased text may remain until the write-ahead log can be emptied: is a program reading it?"
         )
+
+
+def drop_cached(home: Home) -> None:
+    """Let go of the vectors of units that another process has erased. It is cheap enough to call often."""
+    novelty.drop_stale(home.db)
+    blocks.drop_stale(home.db)
 
 
 def _matching(
@@ -71,7 +76,8 @@ def _matching(
     conditions: dict[str, str | None] = {
         "id = ?": unit_id,
         "agent = ?": agent,
-        "stored_at < ?": timestamp(before) if before else None,
+        # The mirrored pool is not this organisation's data, and its entries would not be fetched again.
+        f"owner IS NOT '{pool.OWNER}' AND stored_at < ?": timestamp(before) if before else None,
     }
     if conversation_id is not None:
         named = privacy_units.traces_of_conversation(home, conversation_id)

@@ -15,7 +15,7 @@ from kp_node.forgetting import apply_retention, forget
 from kp_node.home import DATABASE, Home
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
-from kp_node.store import arrivals, journal, models, outcomes, residue, units
+from kp_node.store import arrivals, journal, models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
@@ -103,7 +103,7 @@ def test_a_running_process_lets_go_of_erased_vectors(home):
     search(home, None, Query("refund"))
     held = weakref.ref(next(blocks.newest_first(home.db)))
     forget(Home(home.path), agent=A)
-    forgetting.finish(home)
+    forgetting.drop_cached(home)
     gc.collect()
     assert held() is None
 
@@ -128,6 +128,8 @@ def test_retention_and_age(home):
     assert node_json(home.path, "forget", "--older-than", "2 days")["erased"] == 0
     assert forget(home, before=datetime(2999, 1, 1, tzinfo=UTC)) == 30
     assert units.count_by_level(home.db) == []
+    store(home, kp_trace(), owner=pool.OWNER)
+    assert forget(home, before=datetime(2999, 1, 1, tzinfo=UTC)) == 0
 
 
 def test_a_log_is_found_by_its_own_id_within_a_conversation(home):
