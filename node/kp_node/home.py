@@ -1,5 +1,6 @@
 """A node's folder, and everything that is opened from it."""
 
+import os
 import secrets
 from functools import cached_property
 from importlib.resources import files
@@ -11,7 +12,7 @@ from kp_node.keys import Keys, create_keys
 from kp_node.policy import skills
 from kp_node.store.schema import FORMAT
 from kp_proto.checkpoints import Checkpoint, origin_of
-from kp_proto.errors import NotFoundError
+from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.identity import identity_of
 from kp_proto.merkle import EMPTY_ROOT
 from kp_runtime.database import Database
@@ -39,7 +40,10 @@ class Home:
         """node.toml as it is now, so that tightening it needs no restart."""
         content = (self.path / CONFIG).read_bytes()
         if self._config is None or self._config[0] != content:
-            self._config = content, read_settings(self.path / CONFIG, Config)
+            if any(name.startswith("KP_NODE__PRIVACY") for name in os.environ):
+                # The daemon and a command must never disagree about what may leave.
+                raise ValidationError(f"[privacy] is set in {CONFIG} alone, not in the environment")
+            self._config = content, read_settings(self.path / CONFIG, Config, "KP_NODE")
         return self._config[1]
 
     def skills(self) -> skills.Skills:

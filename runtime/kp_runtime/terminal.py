@@ -6,11 +6,13 @@ import os
 import sqlite3
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
-from kp_proto.errors import KPError
+from kp_proto.clock import timestamp
+from kp_proto.errors import KPError, ValidationError
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
@@ -83,10 +85,30 @@ class _PlainFormatter(logging.Formatter):
         return plain(super().formatMessage(record))
 
 
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        event = {
+            "time": timestamp(datetime.fromtimestamp(record.created, UTC)),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            event["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(event)
+
+
 def start_logging() -> None:
-    """Send a daemon's log to standard error: our own events, and only warnings from libraries."""
+    """Send a daemon's log to standard error: our own events, and only warnings from libraries.
+
+    A terminal gets text and anything else JSON lines, unless KP_LOG_FORMAT says otherwise.
+    """
+    formats = {"text": _PlainFormatter("%(asctime)s %(levelname)s %(message)s"), "json": _JsonFormatter()}
+    chosen = os.environ.get("KP_LOG_FORMAT") or ("text" if sys.stderr.isatty() else "json")
+    if chosen not in formats:
+        raise ValidationError("KP_LOG_FORMAT is text or json")
     handler = logging.StreamHandler()
-    handler.setFormatter(_PlainFormatter("%(asctime)s %(levelname)s %(message)s"))
+    handler.setFormatter(formats[chosen])
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
     for package in ("kp_node", "kp_coordinator"):
         logging.getLogger(package).setLevel(logging.INFO)

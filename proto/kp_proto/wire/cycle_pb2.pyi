@@ -16,6 +16,7 @@ class Refusal(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REFUSAL_INVALID: _ClassVar[Refusal]
     REFUSAL_NO_KEY: _ClassVar[Refusal]
     REFUSAL_INTERNAL: _ClassVar[Refusal]
+    REFUSAL_HOURS: _ClassVar[Refusal]
 REFUSAL_UNSPECIFIED: Refusal
 REFUSAL_POLICY: Refusal
 REFUSAL_VERSION: Refusal
@@ -23,6 +24,7 @@ REFUSAL_ENCODER: Refusal
 REFUSAL_INVALID: Refusal
 REFUSAL_NO_KEY: Refusal
 REFUSAL_INTERNAL: Refusal
+REFUSAL_HOURS: Refusal
 
 class Plan(_message.Message):
     __slots__ = ("protocol", "cycle_id", "model", "tools", "encoder", "rounds")
@@ -73,11 +75,13 @@ class MaskedUpdate(_message.Message):
     def __init__(self, round_hash: _Optional[bytes] = ..., values: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ("key", "update", "refusal")
+    __slots__ = ("key", "update", "refusal", "protocol")
     KEY_FIELD_NUMBER: _ClassVar[int]
     UPDATE_FIELD_NUMBER: _ClassVar[int]
     REFUSAL_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     key: SignedKey
     update: MaskedUpdate
     refusal: Refusal
-    def __init__(self, key: _Optional[_Union[SignedKey, _Mapping]] = ..., update: _Optional[_Union[MaskedUpdate, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, str]] = ...) -> None: ...
+    protocol: int
+    def __init__(self, key: _Optional[_Union[SignedKey, _Mapping]] = ..., update: _Optional[_Union[MaskedUpdate, _Mapping]] = ..., refusal: _Optional[_Union[Refusal, str]] = ..., protocol: _Optional[int] = ...) -> None: ...

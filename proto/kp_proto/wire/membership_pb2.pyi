@@ -46,6 +46,10 @@ class EnrolResponse(_message.Message):
     certificate: bytes
     def __init__(self, certificate: _Optional[bytes] = ...) -> None: ...
 
+class RenewRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class SyncRequest(_message.Message):
     __slots__ = ("revision",)
     REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -53,14 +57,22 @@ class SyncRequest(_message.Message):
     def __init__(self, revision: _Optional[int] = ...) -> None: ...
 
 class SyncResponse(_message.Message):
-    __slots__ = ("revision", "peers", "models")
+    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
+    PROTOCOL_FIELD_NUMBER: _ClassVar[int]
+    TIME_FIELD_NUMBER: _ClassVar[int]
+    NEXT_CYCLE_FIELD_NUMBER: _ClassVar[int]
+    LAST_SKIPPED_FIELD_NUMBER: _ClassVar[int]
     revision: int
     peers: _containers.RepeatedCompositeFieldContainer[Peer]
     models: _containers.RepeatedCompositeFieldContainer[ModelVersion]
-    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ...) -> None: ...
+    protocol: int
+    time: float
+    next_cycle: str
+    last_skipped: str
+    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ...) -> None: ...
 
 class Peer(_message.Message):
     __slots__ = ("name", "identity")
