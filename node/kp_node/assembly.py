@@ -7,7 +7,7 @@ spans that are either still due or wholly in their unit.
 import logging
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -25,7 +25,7 @@ from kp_node.intake.otlp.wire import Request
 from kp_node.store import arrivals, levels, residue, spans, spans_policy, spans_runs
 from kp_node.store.spans import SpanTrace
 from kp_node.store.spans_arrival import RULES, SPAN, receive
-from kp_proto.errors import Issue
+from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MIB
 from kp_proto.units import ReasoningTrace
 from kp_runtime.database import Database
@@ -72,17 +72,24 @@ class SpanImport:
     def __init__(self, home: Home, skill: str | None) -> None:
         self._home, self._skill = home, skill
         self._traces: dict[int, None] = {}
+        self._damaged = False
 
     def add_document(self, value: dict[str, Any]) -> list[Issue]:
-        return self._add(read_document(value))
+        return self._add(partial(read_document, value))
 
     def add_protobuf(self, body: bytes) -> list[Issue]:
-        return self._add(read_protobuf(body))
+        return self._add(partial(read_protobuf, body))
+
+    def note_damage(self) -> None:
+        """Part of the input was unreadable. A root that asked for privacy may have been in it."""
+        self._damaged = True
 
     def finish(self) -> list[arrivals.Result]:
         """One result for each unit that the files gave or added to."""
         results: dict[int, arrivals.Result] = {}
         waiting, self._traces = list(self._traces), {}
+        if self._damaged:
+            self._add(partial(Request, damaged=spans.rootless(self._home.db, waiting)))
         while waiting:
             done, stored = _assemble_some(self._home, waiting[:_BATCH_TRACES])
             del waiting[:done]
@@ -91,7 +98,12 @@ class SpanImport:
                     results[run] = result
         return list(results.values())
 
-    def _add(self, request: Request) -> list[Issue]:
+    def _add(self, read: Callable[[], Request]) -> list[Issue]:
+        try:
+            request = read()
+        except ValidationError:
+            self.note_damage()
+            raise
         receipt = receive(self._home, request, None, self._skill, settles=False)
         self._traces |= dict.fromkeys(receipt.traces)
         return receipt.issues

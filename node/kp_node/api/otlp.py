@@ -6,6 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
+from copy import copy
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
@@ -14,7 +15,7 @@ from kp_node.home import Home
 from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, Request
 from kp_node.store import spans
 from kp_node.store.spans_arrival import receive
-from kp_proto.errors import RateLimitError
+from kp_proto.errors import KPError, RateLimitError
 
 MAX_QUEUED_REQUESTS = 256  # OTLP requests that are being read or stored
 MAX_QUEUED_BYTES = 2 * MAX_REQUEST_BYTES  # Their bodies together
@@ -59,9 +60,19 @@ class Queue:
 
     async def export(self, caller: Caller, read: Callable[[], Request]) -> ExportTraceServiceResponse:
         """Returns once the spans are on disk."""
-        return await asyncio.wrap_future(self._worker.submit(self._export, caller, read))
+        answer = await asyncio.wrap_future(self._worker.submit(self._export, caller, read))
+        if isinstance(answer, KPError):
+            raise copy(answer)
+        return answer
 
-    def _export(self, caller: Caller, read: Callable[[], Request]) -> ExportTraceServiceResponse:
+    def _export(self, caller: Caller, read: Callable[[], Request]) -> ExportTraceServiceResponse | KPError:
+        try:
+            return self._store(caller, read)
+        except KPError as error:
+            # Raised through a future, it would hold the body in a cycle until the next garbage collection.
+            return copy(error)
+
+    def _store(self, caller: Caller, read: Callable[[], Request]) -> ExportTraceServiceResponse:
         if spans.count_due(self._home.db, time.time(), MAX_DUE_TRACES) >= MAX_DUE_TRACES:
             raise RateLimitError("the node is still assembling earlier spans", RETRY_SECONDS)
         try:

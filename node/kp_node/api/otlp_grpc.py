@@ -36,17 +36,21 @@ async def serving(home: Home, host: str, port: int, tls: tuple[bytes, bytes] | N
                 async with reading:
                     body = await context.read()
                 if not isinstance(body, bytes):  # gRPC has refused it
-                    raise TooLargeError
+                    raise TooLargeError.over()
                 hold(len(body))
                 return (await queue.export(caller, lambda: read_protobuf(body))).SerializeToString()
         except AuthenticationError as error:
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, str(error))
+            code, details = grpc.StatusCode.UNAUTHENTICATED, str(error)
         except TooLargeError as error:
-            await context.abort(grpc.StatusCode.RESOURCE_EXHAUSTED, str(error))
+            code, details = grpc.StatusCode.RESOURCE_EXHAUSTED, str(error)
         except ValidationError as error:
-            await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
+            code, details = grpc.StatusCode.INVALID_ARGUMENT, str(error)
         except RateLimitError as error:
-            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error), _retry_trailers(error))
+            context.set_trailing_metadata(_retry_trailers(error))
+            code, details = grpc.StatusCode.UNAVAILABLE, str(error)
+        # Not `abort`, whose exception would keep the body in memory.
+        context.set_code(code)
+        context.set_details(details)
         return b""
 
     server = grpc.aio.server(options=_OPTIONS)

@@ -58,12 +58,12 @@ def router(home: Home) -> APIRouter:
 
 async def _body(request: Request, hold: Callable[[int], None]) -> bytes:
     if int(request.headers.get("content-length", 0)) > MAX_REQUEST_BYTES:
-        raise TooLargeError
+        raise TooLargeError.over()
     chunks, size = [], 0
     try:
         async for chunk in request.stream():
             if (size := size + len(chunk)) > MAX_REQUEST_BYTES:
-                raise TooLargeError
+                raise TooLargeError.over()
             hold(len(chunk))
             chunks.append(chunk)
     except ClientDisconnect:

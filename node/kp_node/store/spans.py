@@ -52,6 +52,12 @@ def due(db: Database, now: float, count: int) -> list[int]:
     return [id_ for (id_,) in db.execute(query, (now, count)).fetchall()]
 
 
+def rootless(db: Database, ids: list[int]) -> set[bytes]:
+    """The OpenTelemetry ids of those of the traces that have no root."""
+    query = "SELECT trace_id FROM span_traces WHERE NOT rooted AND id IN (SELECT value FROM json_each(?))"
+    return {bytes.fromhex(trace_id) for (trace_id,) in db.execute(query, (json.dumps(ids),))}
+
+
 def next_due(db: Database) -> float | None:
     found: float | None = db.value("SELECT min(due) FROM span_traces WHERE due IS NOT NULL")
     return found

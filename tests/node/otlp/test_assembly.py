@@ -10,10 +10,12 @@ from kp_node.forgetting import forget
 from kp_node.policy import skills
 from kp_node.policy.rules import Ceiling
 from kp_node.store import outcomes, spans
+from kp_proto.errors import ValidationError
 from tests.builders import install, kp_trace, store
 from tests.node.otlp.sending import (
     ANN,
     BOB,
+    body_of,
     budgets,
     calls,
     chat,
@@ -170,6 +172,15 @@ def test_a_root_that_names_a_forgotten_conversation_erases_its_trace(home, rootl
     send(home, root(1, {"session.id": "c"}))
     assert (traces(home), spans.count_waiting(home.db)) == ([], 0)
     assert not any(b"zebra-crossing" in file.read_bytes() for file in home.path.glob("node.db*"))
+
+
+def test_a_trace_whose_root_may_be_in_a_damaged_file_is_private(home):
+    files = assembly.SpanImport(home, "support")
+    files.add_protobuf(body_of(tool(1), tool(2), root(2)))
+    with pytest.raises(ValidationError):
+        files.add_protobuf(body_of(root(1, {"kp.privacy_level": "private"}))[:-3])
+    files.finish()
+    assert filed(home) == [PRIVATE, SHARED]
 
 
 def test_plain_traces_leave_nothing(home):

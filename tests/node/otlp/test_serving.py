@@ -124,7 +124,10 @@ def test_bombs_are_refused_in_little_memory(node):
     with pytest.raises(grpc.RpcError) as refusal:
         export(node, zeros, node.key(), compression=grpc.Compression.Gzip)
     assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
-    assert peak_mib(node) - before < 300
+    for _ in range(8):  # each is just under the limit, and none may stay in memory
+        with pytest.raises(grpc.RpcError):
+            export(node, zeros[: 60 * 2**20], node.key(), compression=grpc.Compression.Gzip)
+    assert peak_mib(node) - before < 400
     assert client.post("/v1/traces", json={}).status_code == 200
 
 

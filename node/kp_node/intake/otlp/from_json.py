@@ -28,7 +28,7 @@ _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError)
 def read_json(body: bytes) -> Request:
     text = body.decode("utf-8-sig", errors="replace")
     if has_too_many_values(text):
-        raise TooLargeError(f"{MAX_REQUEST_VALUES:,} values")
+        raise TooLargeError.over(f"{MAX_REQUEST_VALUES:,} values")
     # `json_text.decode` judges a document as a whole, and here a flaw must cost only the span that has it.
     try:
         document = json.loads(text, strict=False)

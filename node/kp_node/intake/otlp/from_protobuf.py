@@ -158,7 +158,7 @@ class _Reader:
     def _spend(self, values: int) -> None:
         self._values += values
         if self._values > MAX_REQUEST_VALUES:
-            raise TooLargeError(f"{MAX_REQUEST_VALUES:,} values")
+            raise TooLargeError.over(f"{MAX_REQUEST_VALUES:,} values")
 
 
 def _varint(data: memoryview, position: int) -> tuple[int, int]:

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MIB
@@ -21,8 +21,9 @@ _MAX_GZIP_MEMBERS = 64
 
 
 class TooLargeError(ValidationError):
-    def __init__(self, what: str = f"{MAX_REQUEST_BYTES // MIB} MiB") -> None:
-        super().__init__(f"the request holds more than {what}: lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
+    @classmethod
+    def over(cls, limit: str = f"{MAX_REQUEST_BYTES // MIB} MiB") -> Self:
+        return cls(f"the request holds more than {limit}: lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
 
 
 class RawSpan(NamedTuple):
@@ -66,7 +67,7 @@ class Request:
 
     def _verify_count(self) -> None:
         if len(self.spans) + len(self.issues) > MAX_REQUEST_SPANS:
-            raise TooLargeError(f"{MAX_REQUEST_SPANS:,} spans")
+            raise TooLargeError.over(f"{MAX_REQUEST_SPANS:,} spans")
 
 
 def has_too_many_values(json_text: str) -> bool:
@@ -85,7 +86,7 @@ def inflate(body: bytes) -> bytes:
         except zlib.error:
             raise ValidationError("the body is not valid gzip") from None
         if (room := room - len(parts[-1])) < 0:
-            raise TooLargeError
+            raise TooLargeError.over()
         if not inflater.eof or len(parts) > _MAX_GZIP_MEMBERS:
             raise ValidationError("the gzip body is cut short, or in too many pieces")
         body = inflater.unused_data
