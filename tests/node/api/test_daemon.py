@@ -33,7 +33,7 @@ def test_status_and_a_clean_stop(running):
     assert "libtorch" not in Path(f"/proc/{running.process.pid}/maps").read_text()
     running.process.terminate()
     assert running.process.wait(30) == 0
-    assert running.log().endswith("stopped\n") and "WARNING" not in running.log()
+    assert "stopped" in running.log().splitlines()[-1] and "warning" not in running.log().lower()
     assert node_json(running.home.path, "status")["api"] is None
 
 
