@@ -4,6 +4,7 @@ import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime
 
 from kp_coordinator import models
 from kp_coordinator.home import Home
@@ -46,18 +47,21 @@ class Outcome:
     error: str | None
 
 
-def submit(database: Database, name: str | None, rounds: int | None) -> list[int]:
+def submit(
+    database: Database, name: str | None, rounds: int | None, now: datetime | None = None
+) -> list[int]:
     """Ask for a cycle of one model, or of each in turn."""
     with database.transaction():
         chosen = models.listings(database) if name is None else [models.find(database, name)]
         if not chosen:
             raise NotFoundError("there is no model to train: run `kp-coordinator models add SKILL.md`")
         insert = "INSERT INTO cycles (model, rounds, requested_at) VALUES (?, ?, ?) RETURNING id"
-        return [database.value(insert, [model.name, rounds, timestamp()]) for model in chosen]
+        return [database.value(insert, [model.name, rounds, timestamp(now)]) for model in chosen]
 
 
-def is_busy(database: Database) -> bool:
-    return bool(database.value("SELECT 1 FROM cycles WHERE finished_at IS NULL LIMIT 1"))
+def is_busy(database: Database, model: str | None = None) -> bool:
+    open_ = "SELECT 1 FROM cycles WHERE finished_at IS NULL AND model = coalesce(?, model) LIMIT 1"
+    return bool(database.value(open_, [model]))
 
 
 def claim(database: Database) -> Request | None:
