@@ -1,0 +1,1 @@
+"""Read PDF files: words and rules from each page, then lines, tables and paragraphs from their places."""
