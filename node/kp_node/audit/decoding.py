@@ -88,7 +88,7 @@ def _reply(body: bytes) -> Content:
             "first_values": [f"{value:016x}" for value in struct.unpack_from(f"<{min(count, 4)}Q", values)],
             "signature": reply.update.signature.hex(),
         }
-    return {"refusal": Refusal.Name(reply.refusal)}
+    return {"refusal": Refusal.Name(reply.refusal)} | ({"protocol": reply.protocol} if reply.protocol else {})
 
 
 def _patterns(body: bytes) -> Content:
@@ -130,6 +130,7 @@ def _vote(body: bytes) -> Content:
 
 _DECODERS: dict[str, Callable[[bytes], Content]] = {
     "enrolment": _enrolment,
+    "rotation": _enrolment,
     "cycle_key": _reply,
     "gradient": _reply,
     "refusal": _reply,

@@ -33,6 +33,14 @@ class Line:
     state: State
     cause: str | None
 
+    @property
+    def numbers(self) -> str:
+        return str(self.last) if self.entries == 1 else f"{self.first}-{self.last}"
+
+    @property
+    def cost(self) -> str:
+        return "" if self.epsilon is None else f"{self.epsilon:.2f}"
+
 
 @dataclass(frozen=True)
 class Page:
@@ -85,11 +93,13 @@ def _lines(db: Database, wanted: Filter, before: int | None, fold: bool) -> Iter
             folded.remove(number)
             continue
         [listing] = group = evidence.listings([number])
+        if not wanted.matches(listing.record):
+            continue
         if fold and listing.record.cycle and listing.state is not State.AT_FAULT:
             group = _cycle_of(db, evidence, listing)
             folded.update(member.number for member in group if member.number < number)
         group = [member for member in group if wanted.matches(member.record)]
-        if group and (before is None or group[-1].number < before):
+        if group[-1].number == number:  # otherwise an earlier page had this cycle
             yield line_of(group)
 
 

@@ -1,4 +1,4 @@
-"""Finding the entries that match a filter. One that cannot be read matches every filter."""
+"""Finding the entries that match a filter. One so damaged that it has no kind matches every filter."""
 
 import heapq
 import json
@@ -70,14 +70,16 @@ def candidates(
         return scan("TRUE")
     if wanted.cycle:
         return scan("cycle = ?", wanted.cycle)
-    first, last = _span(db, wanted)
+    period = (wanted.since or "", wanted.until or "~") if wanted.since or wanted.until else ()
+    timely = "AND listed_at >= ? AND listed_at < ?" if period else ""
+    first, last = _span(db, *period) if period else (_FIRST, _LAST)
     scans = []
     for route in _routes(db):
         kind, skill, destination = json.loads(route.decode(errors="replace"))
         if not isinstance(kind, str):
             scans.append(scan("route = CAST(? AS TEXT)", route))
         elif wanted.takes_route(kind, skill, destination):
-            scans.append(scan("route = CAST(? AS TEXT)", route, first=first, last=last))
+            scans.append(scan(f"route = CAST(? AS TEXT) {timely}", route, *period, first=first, last=last))
     return iter(heapq.merge(*scans, reverse=newest_first))
 
 
@@ -89,10 +91,8 @@ def _routes(db: Database) -> Iterator[bytes]:
         yield route
 
 
-def _span(db: Database, wanted: Filter) -> tuple[int, int]:
+def _span(db: Database, since: str, until: str) -> tuple[int, int]:
     """The first and the last number between which every entry of the period lies."""
-    if not (wanted.since or wanted.until):
-        return _FIRST, _LAST
     first, last = db.execute(
         f"""WITH RECURSIVE blocks (block) AS (
                 SELECT min(number) / {_BLOCK} FROM ledger
@@ -102,6 +102,6 @@ def _span(db: Database, wanted: Filter) -> tuple[int, int]:
             SELECT min(block), max(block) FROM blocks WHERE EXISTS (
                 SELECT 1 FROM ledger
                 WHERE number / {_BLOCK} = block AND listed_at >= :since AND listed_at < :until)""",
-        {"size": ledger.size(db), "since": wanted.since or "", "until": wanted.until or "~"},
+        {"size": ledger.size(db), "since": since, "until": until},
     ).fetchone()
     return (1, 0) if first is None else (first * _BLOCK, (last + 1) * _BLOCK - 1)

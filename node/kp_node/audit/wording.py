@@ -22,6 +22,11 @@ KINDS = {
         "This node's public keys, by which the coordinator and the other members recognise it.",
         f"The private keys. {_NO_TRACES}",
     ),
+    "rotation": Kind(
+        "Change of keys",
+        "This node's new public keys, and that they replace its earlier ones.",
+        f"The private keys. {_NO_TRACES}",
+    ),
     "cycle_key": Kind(
         "Agreement to train",
         "That this node has a federated skill of this name and will take part in the cycle.",
@@ -33,8 +38,8 @@ KINDS = {
         "of how all their conversations would adjust the shared model. A dishonest coordinator can single "
         "out this node's noised total, and learn roughly how many conversations it has and which tools and "
         "topics are common in them.",
-        "It holds no text, name or id. What anyone can infer about one conversation, even whether it took "
-        "part, is limited by that conversation's ε, whatever the coordinator does.",
+        "The text or id of any conversation. What anyone can infer about one, even whether it took part, is "
+        "limited by its ε, whatever the coordinator does.",
     ),
     "refusal": Kind(
         "Refusal to train",
@@ -45,8 +50,8 @@ KINDS = {
         "Noised tool patterns",
         "Sequences of tools that are common in this organisation's conversations, with noised counts, "
         "success rates and durations. The coordinator knows that they came from this node.",
-        "It holds no text from a conversation: every word is from the skill's SKILL.md. What anyone can "
-        "infer about one conversation, even whether it took part, is limited by that conversation's ε.",
+        "The text or id of any conversation: every word is from the skill's SKILL.md. What anyone can infer "
+        "about one conversation, even whether it took part, is limited by its ε.",
     ),
     "authored": Kind(
         "Approved text",
@@ -86,6 +91,12 @@ STATES = {
     State.CONFIRMED: "The entry can no longer be changed unnoticed, and its bytes have a signed receipt.",
 }
 
+KEPT_BYTES = {
+    True: "kept, and they match the entry's hash",
+    False: "kept, but they do not match the entry's hash",
+    None: "no longer kept; their hash is",
+}
+
 REFUSALS = {
     "policy": "this node's settings do not allow the model",
     "version": "the coordinator uses another protocol version",
@@ -103,7 +114,7 @@ def kind_of(name: str) -> Kind:
 def of_entry(record: Record) -> str:
     title = kind_of(record.kind).title
     match record.kind:
-        case "enrolment":
+        case "enrolment" | "rotation":
             return f"{title}: public keys"
         case "gradient":
             return f"{title}, round {record.round} of {record.rounds}"

@@ -1,42 +1,68 @@
 """What left."""
 
 import sys
-from typing import Annotated
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kp_node.cli import audit_proofs
 from kp_node.cli.context import open_home
-from kp_proto.errors import NotFoundError
-from kp_runtime.terminal import JsonOption, new_app, print_fields, print_json, print_table, say
+from kp_node.cli.periods import Since, Until, moment_of
+from kp_proto.errors import NotFoundError, ValidationError
+from kp_runtime.terminal import JsonOption, new_app, plain, print_fields, print_json, print_table, say, warn
 
-app = new_app("See what left this node.")
+if TYPE_CHECKING:
+    from kp_node.audit.lines import Line
+
+app = new_app("See and prove what left this node.")
+app.add_typer(audit_proofs.app)
 
 
 @app.command()
-def log(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List every message that left, oldest first."""
-    from kp_node.audit import entries
+def log(
+    context: typer.Context,
+    since: Since = None,
+    until: Until = None,
+    skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's.")] = None,
+    kind: Annotated[str | None, typer.Option(metavar="NAME", help="Such as gradient or patterns.")] = None,
+    destination: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Only to an address that holds this text.")
+    ] = None,
+    unfold: Annotated[bool, typer.Option("--unfold", help="A line for each message of a cycle.")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=10**6, help="The table shows this many lines.")] = 100,
+    before: Annotated[int | None, typer.Option(metavar="N", help="The table ends before this entry.")] = None,
+    as_csv: Annotated[bool, typer.Option("--csv", help="Print every matching entry as CSV.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """List what left, oldest first. The table has the latest lines; --csv and --json have every entry."""
+    from kp_node.audit import entries, lines, streams, wording
+    from kp_node.audit.selection import Filter
+    from kp_node.store import facts
 
+    if as_csv and as_json:
+        raise ValidationError("give either --csv or --json")
     db = open_home(context).db
-    found = list(entries.read_all(db))
-    if as_json:
-        print_json(found)
+    kind, skill = kind and kind.strip().lower(), skill and skill.strip()
+    if kind and kind not in wording.KINDS:
+        raise ValidationError(f"{kind!r} is not a kind: choose from {', '.join(wording.KINDS)}")
+    wanted = Filter(*_period(since, until), skill, kind, destination and destination.strip())
+    if (verified := facts.read(db, "verification")) and not verified["ok"]:
+        warn(f"warning: `audit verify` found the record at fault from entry {verified['first_fault']}")
+    if as_csv or as_json:
+        (streams.write_csv if as_csv else streams.write_json)(db, wanted, sys.stdout)
         return
-    if not found:
-        say("Nothing has left this node.")
-        return
-    print_table(
-        ("Entry", "Time", "Kind", "Skill", "Round", "Destination", "Bytes", "SHA-256"),
-        (
-            (
-                *map(entry.get, ("number", "time", "kind", "skill", "round", "destination", "size")),
-                entry["sha256"][:16],
-            )
-            for entry in found
-        ),
-    )
-    if polls := entries.poll_counts(db):
-        say("Counted, not listed: " + ", ".join(f"{count} {kind}" for kind, count in polls.items()))
+    page, everything = lines.page(db, wanted, before=before, limit=limit, fold=not unfold), wanted == Filter()
+    if page.lines:
+        _print_lines(page.lines[::-1])
+    else:
+        say("The ledger lists nothing." if everything and before is None else "No entry matches.")
+    if page.older:
+        say(f"There are older lines: add --before {page.older}, or raise --limit.")
+    if everything and (polls := entries.poll_counts(db)):
+        say("Counted, not listed: " + ", ".join(f"{count} {name}" for name, count in polls.items()))
 
 
 @app.command()
@@ -46,21 +72,132 @@ def show(
     raw: Annotated[bool, typer.Option("--raw", help="Write the exact bytes that were sent.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Show one entry, and decode the bytes that were sent."""
-    from kp_node.audit import entries
-    from kp_node.audit.decoding import decode
+    """Decode the bytes of one entry, check them against its hash, and say what they can reveal."""
+    from kp_node.audit import decoding, entries, wording
+    from kp_node.audit.states import State
 
-    entry, body = entries.read(open_home(context).db, number)
+    db = open_home(context).db
     if raw:
+        entry, body = entries.read(db, number)
         if body is None:
             raise NotFoundError(f"the bytes of entry {number} are no longer kept; its hash is")
+        if not decoding.matches(entry, body):
+            raise ValidationError(f"the bytes kept for entry {number} do not match it: run `audit verify`")
         sys.stdout.buffer.write(body)
         return
-    content = None if body is None else decode(entry, body)
+    detail = decoding.detail(db, number)
+    line = detail.line
     if as_json:
-        print_json(entry | {"content": content})
+        told = {name: value for name, value in asdict(detail).items() if name not in ("entry", "line")}
+        standing = {"what": line.what, "epsilon": line.epsilon, "state": line.state, "cause": line.cause}
+        print_json(detail.entry | standing | told)
+    else:
+        say(f"Entry {number}: {line.what}")
+        fields = {
+            "Time (UTC)": wording.time_of(line.time),
+            "Sent to": line.destination,
+            "Size": wording.size_of(line.size),
+            "Cost": line.conversations is not None
+            and f"ε {line.cost} for each of {wording.counted(line.conversations, 'conversation')}",
+            "State": f"{line.state}. {wording.STATES[line.state]}",
+            "Cause": line.cause,
+            "Exact bytes": wording.KEPT_BYTES[detail.bytes_match],
+            "Reveals": detail.reveals,
+            "Does not reveal": detail.conceals,
+        }
+        print_fields({label: value for label, value in fields.items() if value})
+        for title, value in (("The bytes hold", detail.content), ("The entry says", detail.entry)):
+            if value:
+                say()
+                say(f"{title}:")
+                print_fields(dict(_flattened("", value)))
+    raise typer.Exit(line.state is State.AT_FAULT)
+
+
+@app.command()
+def unit(
+    context: typer.Context,
+    id_: Annotated[str, typer.Argument(metavar="ID", help="A conversation's, a chat log's or a unit's id.")],
+    as_json: JsonOption = False,
+) -> None:
+    """Say whether a conversation or a unit affected anything that left, when, and at what ε."""
+    from kp_node.audit.unit_history import history_of
+
+    history = history_of(open_home(context), id_)
+    if as_json:
+        print_json(asdict(history))
         return
-    fields: dict[str, object] = {}
-    for name, value in (entry | {"content": content or "no longer kept"}).items():
-        fields |= {f"{name}.{key}": value[key] for key in value} if isinstance(value, dict) else {name: value}
-    print_fields(fields)
+    say(history.answer)
+    if history.lines:
+        _print_lines(history.lines)
+    if history.epsilon_limit:
+        say(f"It has spent ε {history.epsilon_spent:.2f} of its lifetime limit of {history.epsilon_limit:g}.")
+    for note in history.notes:
+        say(note)
+
+
+@app.command()
+def journal(
+    context: typer.Context, since: Since = None, until: Until = None, as_json: JsonOption = False
+) -> None:
+    """List the operator's decisions, oldest first: policies, approvals, erasures, keys and peers."""
+    from kp_node.audit import decisions, wording
+
+    found = list(decisions.newest_first(open_home(context).db, *_period(since, until)))[::-1]
+    if as_json:
+        print_json([asdict(decision) for decision in found])
+    elif found:
+        rows = ((wording.time_of(each.time), each.event, each.subject, each.particulars) for each in found)
+        print_table(("Time (UTC)", "Event", "Subject", "Details"), rows)
+    else:
+        say("The journal has nothing for this period.")
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="The HTML file to write.")],
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Verify the ledger, and write a printable report of a period. It holds no trace content."""
+    from kp_node.audit.report import write_report
+
+    home = open_home(context)
+    if file.is_dir() or not file.parent.is_dir():
+        raise ValidationError(f"cannot write {file}: name a file in a folder that exists")
+    if file.exists() and file.suffix != ".html" and file.resolve().is_relative_to(home.path.resolve()):
+        raise ValidationError(f"{file} is one of the node's own files: choose another name")
+    intact = write_report(home, file, *_period(since, until))
+    say(f"Wrote {file}. The record is {'intact' if intact else 'at fault: see `kp-node audit verify`'}.")
+    raise typer.Exit(not intact)
+
+
+def _period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
+    start, end = moment_of(since), moment_of(until, end=True)
+    if start and end and start >= end:
+        raise ValidationError("--since must be earlier than --until")
+    return start, end
+
+
+def _print_lines(lines: Sequence["Line"]) -> None:
+    from kp_node.audit.wording import size_of, time_of
+
+    print_table(
+        ("Entry", "Time (UTC)", "What left", "Skill", "To", "Size", "ε", "State"),
+        (
+            (
+                *(line.numbers, time_of(line.time), line.what, line.skill, line.destination),
+                *(size_of(line.size), line.cost, line.state),
+            )
+            for line in lines
+        ),
+    )
+
+
+def _flattened(path: str, value: object) -> Iterator[tuple[str, object]]:
+    if isinstance(value, dict | list) and value:
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value, 1):
+            yield from _flattened(f"{path}.{plain(key)}" if path else f"  {plain(key)}", item)
+    else:
+        yield path, value
