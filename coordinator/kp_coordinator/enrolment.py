@@ -8,7 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
-from kp_coordinator import reputation
+from kp_coordinator import members, reputation
 from kp_coordinator.authority import CERTIFICATE_LIFETIME, Authority, new_key
 from kp_coordinator.home import Home
 from kp_coordinator.members import ForbiddenError
@@ -16,7 +16,7 @@ from kp_coordinator.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, KPError, ValidationError
-from kp_proto.identity import PROTOCOL, identity_of
+from kp_proto.identity import PROTOCOL, identity_of, version_mismatch
 from kp_proto.limits import MAX_COHORT, MAX_NAME_LENGTH
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
@@ -82,28 +82,72 @@ def enrol(database: Database, authority: Authority, invitation: bytes, request: 
             if (row["identity"], row["flower_key"], certified) != (request.identity, flower_key, tls_key):
                 raise ForbiddenError("this invitation was already used: ask for a new one")
             return bytes(row["certificate"])
-        certificate = authority.certify_client("member", tls_key, datetime.now(UTC) + CERTIFICATE_LIFETIME)
-        try:
-            database.execute(
-                "UPDATE members SET (identity, certificate, flower_key, enrolled_at) = (?, ?, ?, ?) "
-                "WHERE id = ?",
-                [request.identity, certificate, flower_key, timestamp(), row["id"]],
-            )
-        except sqlite3.IntegrityError:
-            raise ConflictError("these keys already belong to a member: a node joins once") from None
+        certificate = _record_keys(database, authority, row["id"], request.identity, tls_key, flower_key)
+        database.execute("UPDATE members SET enrolled_at = ? WHERE id = ?", [timestamp(), row["id"]])
         reputation.register(database, row["id"])
         advance_revision(database)
         return certificate
 
 
-def _verified_keys(request: EnrolRequest, invitation: bytes) -> tuple[ec.EllipticCurvePublicKey, bytes]:
+def renew(database: Database, authority: Authority, certificate: bytes) -> bytes:
+    members.by_certificate(database, certificate)
+    return _certify(authority, _p256(x509.load_der_x509_certificate(certificate).public_key()))
+
+
+def rotate(database: Database, authority: Authority, certificate: bytes, request: EnrolRequest) -> bytes:
+    """Give the caller's membership, and its record with the witness, to the new keys."""
+    with database.transaction():
+        for identity, issued in database.execute(
+            """SELECT previous_identity, certificate FROM members
+               WHERE previous_tls_key = ? AND identity = ? AND revoked_at IS NULL""",
+            [members.certified_key(certificate), request.identity],
+        ).fetchall():
+            _verified_keys(request, identity)
+            return bytes(issued)
+        old = members.by_certificate(database, certificate).identity
+        tls_key, flower_key = _verified_keys(request, old)
+        id_ = database.value(
+            """UPDATE members SET previous_tls_key = tls_key, previous_identity = identity
+               WHERE identity = ? AND revoked_at IS NULL RETURNING id""",
+            [old],
+        )
+        issued = _record_keys(database, authority, id_, request.identity, tls_key, flower_key)
+        for table in ("witnessed", "received"):
+            database.execute(
+                f"UPDATE OR IGNORE {table} SET identity = ? WHERE identity = ?", [request.identity, old]
+            )
+        advance_revision(database)
+        return issued
+
+
+def _record_keys(
+    database: Database,
+    authority: Authority,
+    id_: int,
+    identity: bytes,
+    tls_key: ec.EllipticCurvePublicKey,
+    flower_key: bytes,
+) -> bytes:
+    certificate = _certify(authority, tls_key)
+    try:
+        database.execute(
+            "UPDATE members SET (identity, certificate, tls_key, flower_key) = (?, ?, ?, ?) WHERE id = ?",
+            [identity, certificate, members.certified_key(certificate), flower_key, id_],
+        )
+    except sqlite3.IntegrityError:
+        raise ConflictError("these keys already belong to a member: a node joins once") from None
+    return certificate
+
+
+def _certify(authority: Authority, key: ec.EllipticCurvePublicKey) -> bytes:
+    return authority.certify_client("member", key, datetime.now(UTC) + CERTIFICATE_LIFETIME)
+
+
+def _verified_keys(request: EnrolRequest, warrant: bytes) -> tuple[ec.EllipticCurvePublicKey, bytes]:
     """The key to certify, and the Flower key in the form in which Flower's client presents it."""
     if request.protocol != PROTOCOL:
-        older = "node" if request.protocol < PROTOCOL else "coordinator"
-        raise ConflictError(
-            f"the node speaks protocol {request.protocol} and the coordinator {PROTOCOL}: upgrade the {older}"
-        )
-    verify_enrol_request(request, invitation)
+        raise ConflictError(version_mismatch(node=request.protocol, coordinator=PROTOCOL))
+    verify_enrol_request(request, warrant)
     try:
         signing_request = x509.load_der_x509_csr(request.certificate_request)
         if not signing_request.is_signature_valid:

@@ -1,11 +1,16 @@
 """Who belongs to the federation. Both ports ask here on every call, so a revocation needs no restart."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
+
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from kp_coordinator.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError, KPError, NotFoundError
+from kp_proto.limits import MAX_COHORT
 from kp_runtime.database import Database
 
 _ACTIVE = "SELECT name, identity, flower_key FROM members WHERE revoked_at IS NULL AND identity IS NOT NULL"
@@ -41,10 +46,21 @@ def by_flower_key(database: Database, flower_key: bytes) -> Member | None:
     return Member(*rows[0]) if rows else None
 
 
+@lru_cache(maxsize=2 * MAX_COHORT)
+def certified_key(certificate: bytes) -> bytes:
+    key = x509.load_der_x509_certificate(certificate).public_key()
+    return key.public_bytes(Encoding.DER, PublicFormat.SubjectPublicKeyInfo)
+
+
 def by_certificate(database: Database, certificate: bytes) -> Member:
-    if rows := database.execute(f"{_ACTIVE} AND certificate = ?", [certificate]).fetchall():
+    key = certified_key(certificate)
+    if rows := database.execute(f"{_ACTIVE} AND tls_key = ?", [key]).fetchall():
         return Member(*rows[0])
-    if database.value("SELECT 1 FROM members WHERE certificate = ?", [certificate]):
+    if database.value("SELECT 1 FROM members WHERE previous_tls_key = ?", [key]):
+        raise ForbiddenError(
+            "these keys were replaced: if `kp-node rotate-keys` was interrupted, run it again"
+        )
+    if database.value("SELECT 1 FROM members WHERE tls_key = ?", [key]):
         raise ForbiddenError("this membership was revoked: ask the coordinator's operator for an invitation")
     if database.value("SELECT 1 FROM members WHERE invitation = ?", [certificate]):
         raise ForbiddenError("an invitation opens enrolment and nothing else")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kp_node.boundary import anchor, outbox, witness
+from kp_node.boundary import anchor, outbox, pause, witness
 from kp_node.boundary.rpc import Coordinator
 from kp_node.boundary.sync import sync
 from kp_node.home import Home
@@ -19,7 +19,8 @@ def catch_up(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
         mirror(home, coordinator)
     # A node that has stopped sharing still receives models and the pool.
     if anchor.why_stopped(home) is None:
-        outbox.deliver(home, coordinator)
+        if not pause.is_paused(home):
+            outbox.deliver(home, coordinator)
         witness.exchange(home, coordinator)
     return reached
 

@@ -1,17 +1,31 @@
 """The settings in node.toml. The commented template beside this file is what `init` writes."""
 
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 from pydantic import Field
 
 from kp_node.policy.rules import Ceiling
-from kp_runtime.schedule import CronLine, Schedule
+from kp_runtime.schedule import CronLine, Schedule, ZoneName
 from kp_runtime.settings import Settings
+
+_CLOCK_TIME = "([01][0-9]|2[0-4]):[0-5][0-9]"
 
 
 class FederationSettings(Settings):
     tolerated_colluders: int = Field(default=1, ge=0)
     cpu_threads: int = Field(default=1, ge=1)
+    hours: str | None = Field(default=None, pattern=f"^{_CLOCK_TIME}-{_CLOCK_TIME}$")
+    timezone: ZoneName = "UTC"
+    proxy: str | None = Field(default=None, pattern="^(http://[^/]+/?)?$")
+
+    def trains_at(self, moment: datetime) -> bool:
+        if self.hours is None:
+            return True
+        start, end = self.hours.split("-")
+        now = f"{moment.astimezone(ZoneInfo(self.timezone)):%H:%M}"
+        return start <= now < end if start < end else not end <= now < start
 
 
 class LedgerSettings(Settings):
@@ -48,11 +62,17 @@ class SharingSettings(Schedule):
     schedule: CronLine = "0 3 * * *"
 
 
+class OperationsSettings(Settings):
+    host: str = "127.0.0.1"
+    port: int | None = Field(default=None, ge=0, le=65535)
+
+
 class Config(Settings):
     privacy: Ceiling = Ceiling()
     federation: FederationSettings = FederationSettings()
     sharing: SharingSettings = SharingSettings()
     ledger: LedgerSettings = LedgerSettings()
     api: ApiSettings = ApiSettings()
+    operations: OperationsSettings = OperationsSettings()
     otlp: OtlpSettings = OtlpSettings()
     retention: RetentionSettings = RetentionSettings()

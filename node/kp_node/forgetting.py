@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 from kp_node.home import Home
 from kp_node.search import blocks
-from kp_node.store import journal, novelty, pool, privacy_units, residue, spans, units, words
+from kp_node.store import journal, novelty, privacy_units, residue, spans, units, words
 from kp_node.store.batches import in_transactions
 from kp_node.store.privacy_units import TraceKeys
 from kp_proto.clock import timestamp
@@ -37,7 +37,8 @@ def forget(
         waiting = spans.erase_waiting(
             home, unit_id=unit_id, conversation_id=conversation_id, agent=agent, before=before
         )
-        if _erase_outcomes(home, unit_id, conversation_id, agent, before) + waiting:
+        written = _erase_what_an_agent_wrote(db, agent) if by == "agent" else 0
+        if _erase_outcomes(home, unit_id, conversation_id, agent, before) + waiting + written:
             residue.note(db)
             journal.record(db, "erased", by, {"units": 0, "spans": waiting})
     seqs = _matching(home, unit_id, conversation_id, agent, before)
@@ -76,14 +77,15 @@ def _matching(
     conditions: dict[str, str | None] = {
         "id = ?": unit_id,
         "agent = ?": agent,
-        # The mirrored pool is not this organisation's data, and its entries would not be fetched again.
-        f"owner IS NOT '{pool.OWNER}' AND stored_at < ?": timestamp(before) if before else None,
+        "stored_at < ?": timestamp(before) if before else None,
     }
     if conversation_id is not None:
         named = privacy_units.traces_of_conversation(home, conversation_id)
         conditions["seq IN (SELECT value FROM json_each(?))"] = json.dumps(named)
     where, values = _where(conditions)
-    return [seq for (seq,) in home.db.execute(f"SELECT seq FROM units WHERE {where} ORDER BY seq", values)]
+    # The mirrored pool is not this organisation's data, and its entries would not be fetched again.
+    query = f"SELECT seq FROM units WHERE {where} AND {units.OWN} ORDER BY seq"
+    return [seq for (seq,) in home.db.execute(query, values)]
 
 
 def _erase_outcomes(
@@ -99,6 +101,11 @@ def _erase_outcomes(
         }
     )
     return home.db.execute(f"DELETE FROM outcomes WHERE {where}", values).rowcount
+
+
+def _erase_what_an_agent_wrote(db: Database, agent: str | None) -> int:
+    tables = ("votes", "posted_skills")
+    return sum(db.execute(f"DELETE FROM {table} WHERE agent = ?", (agent,)).rowcount for table in tables)
 
 
 def _where(conditions: Mapping[str, object]) -> tuple[str, list[object]]:

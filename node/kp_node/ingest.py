@@ -46,6 +46,7 @@ class Load:
         self._report = report
         self._batch: list[Placed] = []
         self._batch_bytes = 0
+        self._unreadable = False
         self._spans: SpanImport | None = None
 
     def read(self, sources: Iterable[Source | PassedOver], meter: Meter = int) -> None:
@@ -56,6 +57,8 @@ class Load:
                 self._read_file(source, meter)
         self._commit()
         if self._spans:
+            if self._unreadable:
+                self._spans.note_damage()
             for _ in range(self._count(self._spans.finish()).count(Result.CONFLICT)):
                 self._reject(Rejection("OTLP", 0, "", "a different unit is stored under a trace's id"))
 
@@ -68,6 +71,7 @@ class Load:
                 case Spans():
                     self._add_spans(found)
                 case Rejection():
+                    self._unreadable = True
                     self._reject(found)
                 case PassedOver():
                     self.passed_over.append(found.path)

@@ -4,9 +4,12 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
+from kp_node.home import Home
 from kp_node.intake.chat import steps_of
 from kp_node.intake.records import Record, Rejection, read_records
-from kp_node.learning.advice import Advice, Advisor, ModelChoice
+from kp_node.learning.advice import ModelChoice
+from kp_node.learning.advisors import advisor_for
+from kp_node.search.guidance import Guidance
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.units import Step
 
@@ -18,10 +21,11 @@ def read_questions(path: Path) -> Iterator[list[Step]]:
     return map(_history, read_records(path))
 
 
-def answer_file(advisor: Advisor, path: Path, source: ModelChoice) -> Iterator[Advice]:
-    questions = read_questions(path)
+def answer_file(home: Home, skill: str, path: Path, source: ModelChoice) -> Iterator[dict[str, object]]:
+    advisor, guidance, questions = advisor_for(home, skill, source), Guidance(home), read_questions(path)
     while batch := list(islice(questions, _BATCH)):
-        yield from advisor.advise(batch, source)
+        for history, advice in zip(batch, advisor.advise(batch, source), strict=True):
+            yield {**advice.to_dict(), **guidance.matching(None, skill, history)}
 
 
 def _history(record: Record | Rejection) -> list[Step]:

@@ -8,11 +8,12 @@ from typing import Any
 from kp_node import skill_inbox
 from kp_node.api import ports
 from kp_node.audit import entries
-from kp_node.boundary import ledger
+from kp_node.boundary import anchor, ledger, pause
 from kp_node.boundary.accounting import noise_sources
 from kp_node.home import Home
 from kp_node.policy.rules import Ceiling, policy_of
-from kp_node.store import membership, models, peers, spans, units
+from kp_node.sharing.timetable import next_release
+from kp_node.store import facts, membership, models, peers, pool, spans, units
 from kp_proto.levels import PrivacyLevel
 from kp_proto.skill_md import parse_skill
 from kp_runtime.files import daemon_is_running
@@ -21,6 +22,7 @@ from kp_runtime.files import daemon_is_running
 def node_status(home: Home) -> dict[str, Any]:
     db, skills = home.db, home.skills()
     joined = membership.read(db)
+    outlook = facts.read(db, "coordinator") or {}
     running = daemon_is_running(home.path)
     counts = units.count_by_level(db)
     by_level = Counter(dict.fromkeys(PrivacyLevel, 0))
@@ -41,7 +43,24 @@ def node_status(home: Home) -> dict[str, Any]:
         "waiting_spans": spans.count_waiting(db),
         "shared_models": models.shared_versions(db),
         "epsilon_spent": entries.epsilon_spent(db),
-        "ledger": {"entries": ledger.size(db), "root": ledger.root(db).hex()},
+        "ledger": {
+            "entries": ledger.size(db),
+            "root": ledger.root(db).hex(),
+            "witnessed": ledger.witnessed_size(db),
+        },
+        "paused": pause.is_paused(home),
+        "stopped": anchor.why_stopped(home),
+        "coordinator_reached_at": outlook.get("reached_at"),
+        "next_cycle": outlook.get("next_cycle") or None,
+        "cycle_skipped": outlook.get("last_skipped") or None,
+        "next_releases": {
+            name: next_release(home, name)
+            for name in skills.installed
+            if joined and skills.policy(name).sends_patterns
+        },
+        "releases_skipped": facts.read(db, "skipped_releases") or {},
+        "pool": pool.size(db),
+        "outbox": db.value("SELECT count(*) FROM outbox"),
         "peers": _pinning(home),
     }
 

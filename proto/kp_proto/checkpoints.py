@@ -39,6 +39,10 @@ class Checkpoint:
         return self.origin.split("/")[1]
 
     @property
+    def epoch(self) -> str:
+        return self.origin.split("/")[2]
+
+    @property
     def text(self) -> str:
         return f"{self.origin}\n{self.size}\n{base64.b64encode(self.root).decode()}\n"
 

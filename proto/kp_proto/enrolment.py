@@ -37,17 +37,18 @@ def decode_token(token: str) -> Invitation:
 
 
 def enrol_request(
-    key: Ed25519PrivateKey, invitation_certificate: bytes, certificate_request: bytes, flower_key: bytes
+    key: Ed25519PrivateKey, warrant: bytes, certificate_request: bytes, flower_key: bytes
 ) -> EnrolRequest:
+    """The warrant is the invitation's certificate or, when keys are rotated, the identity being replaced."""
     return EnrolRequest(
         protocol=PROTOCOL,
         identity=identity_of(key),
         certificate_request=certificate_request,
         flower_key=flower_key,
-        signature=sign(key, "enrolment", invitation_certificate, certificate_request, flower_key),
+        signature=sign(key, "enrolment", warrant, certificate_request, flower_key),
     )
 
 
-def verify_enrol_request(request: EnrolRequest, invitation_certificate: bytes) -> None:
-    parts = (invitation_certificate, request.certificate_request, request.flower_key)
+def verify_enrol_request(request: EnrolRequest, warrant: bytes) -> None:
+    parts = (warrant, request.certificate_request, request.flower_key)
     verify(request.identity, request.signature, "enrolment", *parts)

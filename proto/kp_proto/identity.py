@@ -37,3 +37,8 @@ def verify(identity: bytes, signature: bytes, purpose: str, *parts: bytes) -> No
         Ed25519PublicKey.from_public_bytes(identity).verify(signature, digest(purpose, *parts))
     except (InvalidSignature, ValueError):
         raise ProtocolError(f"the {purpose} signature of {fingerprint(identity)[:16]} is wrong") from None
+
+
+def version_mismatch(*, node: int, coordinator: int) -> str:
+    older = "node" if node < coordinator else "coordinator"
+    return f"the node speaks protocol {node} and the coordinator {coordinator}: upgrade the {older}"

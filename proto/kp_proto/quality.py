@@ -25,9 +25,9 @@ def score(
     """The score, and its parts, of a trace with these steps and this many distinct tools."""
     steps, recoveries = len(step_types), step_types.count("error_recovery")
     parts = Parts(
-        complexity=min(1, len(set(step_types)) / 8 + 0.3 * (recoveries > 0) + steps / 100),
+        complexity=min(1.0, len(set(step_types)) / 8 + 0.3 * (recoveries > 0) + steps / 100),
         novelty=novelty,
-        tool_diversity=min(1, 3 * tools / steps),
+        tool_diversity=min(1.0, 3 * tools / steps),
         outcome=confidence if success else 0.3 * confidence,
     )
     weights = _WEIGHTS.get(domain, _DEFAULT_WEIGHTS)
@@ -35,7 +35,7 @@ def score(
     if step_types == ["thought"]:
         total = 0.1
     if recoveries > 2 and success:
-        total = min(1, total + 0.1)
+        total = min(1.0, total + 0.1)
     if tools == 1:
         total -= 0.1
-    return min(max(total, 0), 1), parts
+    return min(max(total, 0.0), 1.0), parts

@@ -35,11 +35,12 @@ def _zone_name(name: str) -> str:
 
 
 CronLine = Annotated[str, AfterValidator(_cron_line)]
+ZoneName = Annotated[str, AfterValidator(_zone_name)]
 
 
 class Schedule(Settings):
     schedule: CronLine
-    timezone: Annotated[str, AfterValidator(_zone_name)] = "UTC"
+    timezone: ZoneName = "UTC"
     longest_wait_days: float = Field(default=15, ge=0, le=3650)
 
     def slots_after(self, moment: datetime) -> Iterator[datetime]:

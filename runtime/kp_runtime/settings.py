@@ -33,11 +33,11 @@ def read_settings(path: Path, model: type[S], variables: str | None = None) -> S
         settings = model.parse(values)
         for name in sorted(os.environ):
             if variables and name.startswith(f"{variables}__"):
+                place = name if place == str(path) else f"{place}, {name}"
                 *sections, key = name.lower().split("__")[1:]
                 reduce(lambda table, section: table.setdefault(section, {}), sections, values)[key] = _value(
                     name
                 )
-                place = name if place == str(path) else f"{place}, {name}"
         return settings if place == str(path) else model.parse(values)
     except (tomllib.TOMLDecodeError, UnicodeDecodeError, ValidationError, TypeError, AttributeError) as error:
         raise ValidationError(f"{place}: {error}") from None

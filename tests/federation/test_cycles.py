@@ -11,7 +11,16 @@ from tests.builders import TOOLS, chat_log, install, kp_trace, skill_text, store
 from tests.programs import node, node_json, run, wait_until
 
 MARKER = "zq7marker"
-POLLS = ("activate-node", "deactivate-node", "send-node-heartbeat", "pull-messages", "Sync", "FetchModel")
+POLLS = (
+    "activate-node",
+    "send-node-heartbeat",
+    "pull-messages",
+    "Sync",
+    "FetchModel",
+    "Mirror",
+    "Cosign",
+    "Testify",
+)
 
 
 def marked_records(number):

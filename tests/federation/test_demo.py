@@ -33,6 +33,7 @@ def test_every_organisation_gains(tmp_path):
         "org-01",
         "org-02",
     ]
+    assert "check_stock → reserve_items → book_courier" in result["found_in_pool"]["patterns"]
     assert not processes_naming(tmp_path)
     assert not (tmp_path / "unused").exists()
 

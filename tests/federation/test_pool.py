@@ -2,7 +2,7 @@ import json
 from datetime import UTC, datetime, timedelta
 
 from kp_node.audit import entries
-from kp_node.boundary import ledger, outbox
+from kp_node.boundary import ledger
 from kp_node.sharing.publishing import publish
 from kp_node.store import pool
 from tests.builders import TOOLS, chat_log, install, sop, store, write_lines
@@ -99,5 +99,5 @@ def test_the_daemon_releases_after_a_missed_slot(cluster):
     home = sharing(cluster, "a", 20)
     home.db.execute("INSERT INTO facts VALUES ('last_slot', '\"2020-01-01T00:00:00Z\"')")
     cluster.start("a")
-    wait_until(lambda: pool.size(home.db) == 1 and not outbox.count(home))
+    wait_until(lambda: pool.size(home.db) == 1 and not home.db.sql.table("outbox").count)
     assert [entry["kind"] for entry in entries.read_all(home.db)] == ["enrolment", "patterns"]

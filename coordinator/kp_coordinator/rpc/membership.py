@@ -1,16 +1,18 @@
 """The Membership service of membership.proto."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 import grpc
 
-from kp_coordinator import enrolment, members, models
+from kp_coordinator import enrolment, members, models, timetable
 from kp_coordinator.authority import Authority
 from kp_coordinator.rpc.calls import StoppingError, unary
 from kp_coordinator.schema import revision
 from kp_coordinator.witness import Witness
 from kp_proto.errors import NotFoundError
+from kp_proto.identity import PROTOCOL
 from kp_proto.wire import membership_pb2 as wire
 from kp_runtime.database import Database
 
@@ -18,10 +20,11 @@ _PARK_SECONDS = 50
 
 
 class Membership:
-    def __init__(self, database: Database, authority: Authority, witness: Witness) -> None:
+    def __init__(self, database: Database, authority: Authority, witness: Witness, encoder: str) -> None:
         self.fetched: dict[tuple[str, str], int] = {}
         """The version of each (member, model) that this process last handed out."""
         self._database, self._authority, self._witness = database, authority, witness
+        self._encoder = encoder
         self._changed = asyncio.Event()
         self._closed = False
 
@@ -30,6 +33,8 @@ class Membership:
             "Enrol": unary(wire.EnrolRequest, self._enrol),
             "Sync": unary(wire.SyncRequest, self._sync),
             "FetchModel": unary(wire.FetchModelRequest, self._fetch_model),
+            "Renew": unary(wire.RenewRequest, self._renew),
+            "Rotate": unary(wire.EnrolRequest, self._rotate),
         }
         return grpc.method_handlers_generic_handler("kp.v1.Membership", methods)
 
@@ -50,6 +55,19 @@ class Membership:
         self._witness.receive(request.identity, request.SerializeToString())
         return wire.EnrolResponse(certificate=issued)
 
+    async def _renew(self, certificate: bytes, _: wire.RenewRequest) -> wire.EnrolResponse:
+        return wire.EnrolResponse(certificate=enrolment.renew(self._database, self._authority, certificate))
+
+    async def _rotate(self, certificate: bytes, request: wire.EnrolRequest) -> wire.EnrolResponse:
+        await asyncio.to_thread(
+            self._witness.save
+        )  # while they can still follow the member to its new identity
+        issued = await asyncio.to_thread(
+            enrolment.rotate, self._database, self._authority, certificate, request
+        )
+        self._witness.receive(request.identity, request.SerializeToString())
+        return wire.EnrolResponse(certificate=issued)
+
     async def _sync(self, certificate: bytes, request: wire.SyncRequest) -> wire.SyncResponse:
         database = self._database
         members.by_certificate(database, certificate)
@@ -60,7 +78,10 @@ class Membership:
                         raise StoppingError("the coordinator is stopping")
                     await self._changed.wait()
         # The revision is read first: if more changes meanwhile, the next Sync is answered at once.
-        response = wire.SyncResponse(revision=revision(database))
+        response = wire.SyncResponse(
+            revision=revision(database), protocol=PROTOCOL, time=time.time(), encoder=self._encoder
+        )
+        response.next_cycle, response.last_skipped = timetable.outlook(database)
         for peer in members.active(database):
             response.peers.add(name=peer.name, identity=peer.identity)
         for model in models.listings(database):

@@ -15,7 +15,7 @@ from kp_node.home import Home
 from kp_node.intake.chat import steps_of
 from kp_node.learning.advice import ModelChoice
 from kp_node.learning.live_advisors import LiveAdvisors
-from kp_node.store import outcomes
+from kp_node.store import outcomes, spans
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.units import Step
 
@@ -25,6 +25,7 @@ _SHORT_HISTORY = 200
 
 @dataclass(frozen=True)
 class Asked:
+    agent: str
     skill: str
     history: list[Step]
     model: ModelChoice
@@ -37,14 +38,18 @@ class Asked:
         if (question.messages is None) == (question.steps is None):
             raise ValidationError.of(Issue("messages", "give either `messages` or `steps`"))
         history = steps_of(question.messages) if question.steps is None else question.steps
-        return cls(skill, history, question.model)
+        return cls(caller.agent, skill, history, question.model)
 
 
 async def answer(advisors: LiveAdvisors, asked: Asked) -> dict[str, object]:
-    advisor = await advisors.advisor(asked.skill, asked.model)
-    if len(asked.history) <= _SHORT_HISTORY:
-        return advisor.advise([asked.history], asked.model)[0].to_dict()
-    return (await asyncio.to_thread(advisor.advise, [asked.history], asked.model))[0].to_dict()
+    advisor, guidance = await advisors.advisor(asked.skill, asked.model), advisors.guidance
+
+    def work() -> dict[str, object]:
+        [advice] = advisor.advise([asked.history], asked.model)
+        return {**advice.to_dict(), **guidance.matching(asked.agent, asked.skill, asked.history)}
+
+    quick = len(asked.history) <= _SHORT_HISTORY and guidance.is_current()
+    return work() if quick else await asyncio.to_thread(work)
 
 
 def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
@@ -52,7 +57,7 @@ def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
 
     @router.post("/v1/advise", openapi_extra=takes(Question))
     async def advise(request: Request) -> Response:
-        """Answers `{tools: [{name, probability}], failure_risk}`: what to call next, best first."""
+        """Answers `{tools: [{name, probability}], failure_risk, patterns, sops}`, best first."""
         asked = await read_json(request, lambda value: Asked.parse(value, caller_of(request)))
         return json_response(**await answer(advisors, asked))
 
@@ -66,7 +71,7 @@ def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
             outcomes.report,
             home,
             caller_of(request).agent,
-            unit_id=report.trace_id and _unit_id(report.trace_id),
+            unit_id=report.trace_id and _unit_id(home, caller_of(request), report.trace_id),
             conversation_id=report.conversation_id,
             success=report.success,
             confidence=report.confidence,
@@ -76,9 +81,9 @@ def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
     return router
 
 
-def _unit_id(trace_id: str) -> str:
+def _unit_id(home: Home, caller: Caller, trace_id: str) -> str:
     if _OTEL_TRACE_ID.fullmatch(trace_id):
-        return f"kp:trace:{trace_id.lower()}"
+        return spans.unit_of_trace(home.db, caller.agent, trace_id.lower()) or f"kp:trace:{trace_id.lower()}"
     if not trace_id.startswith("kp:trace:"):
         raise ValidationError.of(Issue("trace_id", "should begin with kp:trace:, or be 32 hex digits"))
     return trace_id

@@ -1,6 +1,7 @@
 """What the node holds about an agent."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +12,7 @@ from kp_node.api.entries import json_response
 from kp_node.api.errors import ForbiddenError
 from kp_node.api.guard import caller_of
 from kp_node.home import Home
-from kp_node.store import api_keys, units
+from kp_node.store import api_keys, pool, units
 from kp_proto.clock import timestamp
 
 _UNITS_PER_READ = 100
@@ -23,7 +24,7 @@ def router(home: Home) -> APIRouter:
     @router.get("/v1/reputation/{agent}")
     def get_reputation(agent: str) -> Response:
         """Answers `{data}` with the organisation's reputation, whichever agent is named."""
-        return json_response(data=_reputation(agent))
+        return json_response(data=_reputation(home, agent))
 
     @router.get("/v1/export/{agent}")
     def export_agent(request: Request, agent: str) -> Response:
@@ -35,14 +36,14 @@ def router(home: Home) -> APIRouter:
     return router
 
 
-def _reputation(agent: str) -> dict[str, Any]:
-    """The organisation earns reputation in a federation's pool, and this node has sent nothing to one."""
+def _reputation(home: Home, agent: str) -> dict[str, Any]:
+    standing = pool.standing(home.db)
+    reasons = Counter(award["reason"] for award in standing["history"])
     return {
         "agent_id": agent,
-        "score": 0,
-        "contributions": 0,
-        "validations": 0,
-        "history": [],
+        **standing,
+        "contributions": reasons["contribution"] + reasons["skill"],
+        "validations": reasons["validation"],
         "updated_at": timestamp(),
     }
 
@@ -54,7 +55,7 @@ def _export(home: Home, agent: str) -> Iterator[str]:
         "@context": "https://openknowledgepulse.org/export/v1",
         "agent_id": agent,
         "exported_at": timestamp(),
-        "reputation": _reputation(agent),
+        "reputation": _reputation(home, agent),
         "api_keys": [
             {
                 "key_prefix": key["key_prefix"],

@@ -92,7 +92,7 @@ def reading_router(home: Home) -> APIRouter:
         agent = caller_of(request).agent
         if units.get(home.db, unit_id, agent).owner != agent:
             raise ForbiddenError("only the agent that sent a unit, or the operator, may delete it")
-        forget(home, unit_id=unit_id)
+        forget(home, unit_id=unit_id, agent=agent)
         return json_response(deleted=True, unit_id=unit_id, deleted_at=timestamp(), deleted_by=agent)
 
     return router

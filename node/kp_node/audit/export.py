@@ -12,15 +12,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from kp_node.audit.findings import Findings
 from kp_node.audit.replay import Replay
-from kp_node.audit.verification import identities_of
 from kp_node.boundary import anchor, ledger
 from kp_node.home import Home
 from kp_node.store import membership
 from kp_proto import limits, merkle
-from kp_proto.checkpoints import Checkpoint, Note
+from kp_proto.checkpoints import Checkpoint, Note, origin_of
 from kp_proto.clock import timestamp
 from kp_proto.errors import ProtocolError, ValidationError
-from kp_proto.identity import fingerprint
+from kp_proto.identity import fingerprint, identity_of
 from kp_runtime.files import writing_private
 
 _SIGNED_PREFIX = b"kp-audit/1\n"
@@ -43,7 +42,7 @@ class _Header(pydantic.BaseModel):
 
 def export(home: Home, path: Path, since: str | None = None, until: str | None = None) -> int:
     """Write the entries from `since` up to `until`, as one unbroken run. Returns how many there are."""
-    db, origin = home.db, anchor.read(home).origin
+    db, origin = home.db, origin_of(identity_of(home.keys.identity), anchor.read(home).epoch)
     size, joined = ledger.size(db), membership.read(db)
     [(first, last)] = db.execute(
         "SELECT min(number), max(number) FROM ledger WHERE time >= ? AND time < ? AND number <= ?",
@@ -57,7 +56,7 @@ def export(home: Home, path: Path, since: str | None = None, until: str | None =
         made_at=timestamp(),
         since=since,
         until=until,
-        node_keys=[identity.hex() for identity in identities_of(home).values()],
+        node_keys=[identity.hex() for identity in anchor.identities(home).values()],
         witness_key=joined.witness.hex() if joined else None,
         before=first - 1,
         frontier=[value.hex() for value in ledger.frontier(db, first - 1).hashes],

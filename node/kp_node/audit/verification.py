@@ -18,7 +18,7 @@ from kp_proto import merkle
 from kp_proto.checkpoints import Note, verify_receipt
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError, ProtocolError
-from kp_proto.identity import fingerprint, identity_of
+from kp_proto.identity import fingerprint
 from kp_proto.wire.witness_pb2 import Receipt
 from kp_runtime.database import Database
 
@@ -29,7 +29,7 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
     """Check everything, and remember the result. A fault in the present epoch stops sharing."""
     db, findings, joined = home.db, Findings(), membership.read(home.db)
     notes, receipts = _testimony(home, joined) if online else ([], None)
-    replay = Replay(findings, merkle.Frontier(), identities_of(home))
+    replay = Replay(findings, merkle.Frontier(), anchor.identities(home))
     # The anchor is read first and the database at one moment, so a running daemon does not disturb them.
     anchor_note = _anchor_note(home)
     with db.snapshot():
@@ -62,12 +62,6 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
     result = findings.to_dict()
     facts.write(db, "verification", result)
     return result
-
-
-def identities_of(home: Home) -> dict[str, bytes]:
-    """The keys that have signed this ledger, by fingerprint. The present one is last."""
-    identity = identity_of(home.keys.identity)
-    return {fingerprint(identity): identity}
 
 
 def _testimony(home: Home, joined: Membership | None) -> tuple[list[Note], list[Receipt]]:
@@ -116,12 +110,12 @@ def _verify_bytes(db: Database, findings: Findings) -> None:
 
 def _verify_witness(db: Database, replay: Replay, notes: list[Note]) -> None:
     """Hold the ledger to what the coordinator last cosigned, for each epoch."""
-    findings, (epoch, _, origin) = replay.findings, _last_epoch(db)
+    findings, (number, _, epoch) = replay.findings, _last_epoch(db)
     for note in notes:
         seen = replay.verified(note, None)
         if ledger.reaches(db, seen):
             findings.witnessed = max(findings.witnessed, seen.size)
-        elif epoch and seen.origin != origin:
+        elif number and seen.epoch != epoch:
             findings.notices.append(
                 f"the witness saw {seen.size} entries of an earlier epoch, which this ledger lost"
             )
@@ -184,8 +178,8 @@ def _reconcile(
 
 
 def _last_epoch(db: Database) -> tuple[int, str, str]:
-    """The number, time and origin of the entry that last declared a break in the record."""
-    query = """SELECT number, time, json_extract(entry, '$.origin') FROM ledger
+    """The number, time and epoch of the entry that last declared a break in the record."""
+    query = """SELECT number, time, json_extract(entry, '$.epoch') FROM ledger
                WHERE kind = 'epoch' ORDER BY number DESC LIMIT 1"""
     found: list[tuple[int, str, str]] = db.execute(query).fetchall()
     return found[0] if found else (0, "", "")

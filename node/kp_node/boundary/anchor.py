@@ -12,7 +12,7 @@ from kp_node.home import ANCHOR, Home
 from kp_proto.checkpoints import Checkpoint, Note, origin_of
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ProtocolError
-from kp_proto.identity import identity_of
+from kp_proto.identity import fingerprint, identity_of
 from kp_runtime.files import write_private
 
 _STOPPED = "sharing.stopped"
@@ -23,10 +23,18 @@ class StoppedError(KPError):
     code = "SHARING_STOPPED"
 
 
+def identities(home: Home) -> dict[str, bytes]:
+    """The keys that have signed this ledger, by fingerprint. The present one is last."""
+    query = "SELECT entry ->> '$.previous_identity' FROM ledger WHERE kind = 'rotation' ORDER BY number"
+    present = identity_of(home.keys.identity)
+    earlier = [bytes.fromhex(identity) for (identity,) in home.db.execute(query)]
+    return {fingerprint(key): key for key in (*(key for key in earlier if key != present), present)}
+
+
 def read(home: Home) -> Checkpoint:
     try:
         note = Note.parse((home.path / ANCHOR).read_text(encoding="utf-8", errors="replace"))
-        note.verify_node(identity_of(home.keys.identity))
+        note.verify_node(identities(home).get(note.checkpoint.signer, b""))
     except (FileNotFoundError, ProtocolError):
         raise ProtocolError(f"{home.path / ANCHOR} is missing or damaged") from None
     return note.checkpoint
@@ -57,12 +65,15 @@ def advance(home: Home) -> Checkpoint:
     """Sign the ledger as it stands. Call it outside any transaction: the anchor must never get ahead."""
     with home.db.transaction():  # so that two processes cannot move it backwards
         anchor = verify(home)
-        return anchor if anchor.size == ledger.size(home.db) else _write(home, anchor.origin)
+        if anchor.size == ledger.size(home.db) and anchor.signer == home.keys.fingerprint:
+            return anchor
+        return _write(home, anchor.epoch)
 
 
 def stop(home: Home, reason: str) -> NoReturn:
     """Stop sharing until the operator has seen why, even if the cause goes away."""
-    write_private(home.path / _STOPPED, reason.encode())
+    if not (home.path / _STOPPED).exists():
+        write_private(home.path / _STOPPED, reason.encode())
     raise StoppedError(f"sharing is stopped: {reason}. {_REMEDY}")
 
 
@@ -71,19 +82,20 @@ def open_epoch(home: Home, reason: str) -> None:
 
     What was spent in the break is unknown, so everything dated before now counts as spent.
     """
-    db, origin = home.db, origin_of(identity_of(home.keys.identity), secrets.token_hex(8))
+    db, epoch = home.db, secrets.token_hex(8)
     with db.transaction():
         db.execute("UPDATE privacy_units SET epsilon = 0")
         db.execute("INSERT OR REPLACE INTO facts VALUES ('spent_before', ?)", (timestamp(),))
         db.execute("DELETE FROM outbox")
         db.execute("DELETE FROM ledger_tree WHERE (position + 1) << height > ?", (ledger.size(db),))
-        ledger.append(db, {"destination": None, "kind": "epoch", "origin": origin, "reason": reason}, b"")
+        ledger.append(db, {"destination": None, "kind": "epoch", "epoch": epoch, "reason": reason}, b"")
     with db.transaction():
-        _write(home, origin)
+        _write(home, epoch)
     (home.path / _STOPPED).unlink(missing_ok=True)
 
 
-def _write(home: Home, origin: str) -> Checkpoint:
+def _write(home: Home, epoch: str) -> Checkpoint:
+    origin = origin_of(identity_of(home.keys.identity), epoch)
     checkpoint = Checkpoint(origin, ledger.size(home.db), ledger.root(home.db))
     write_private(home.path / ANCHOR, checkpoint.signed(home.keys.identity).encode())
     return checkpoint

@@ -11,12 +11,13 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from kp_node.boundary.messages import Enrolment
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
+from kp_node.keys import Keys
 from kp_node.store import journal, membership
 from kp_node.store.membership import Membership
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import decode_token, enrol_request
 from kp_proto.errors import AuthenticationError, ValidationError
-from kp_proto.wire.membership_pb2 import EnrolResponse
+from kp_proto.wire.membership_pb2 import EnrolRequest, EnrolResponse
 
 
 def join(home: Home, token: str) -> Membership:
@@ -26,8 +27,8 @@ def join(home: Home, token: str) -> Membership:
         invitation.host,
         invitation.rpc_port,
         invitation.fleet_port,
-        authority=_pem(invitation.authority),
-        certificate=_pem(invitation.certificate),
+        authority=as_pem(invitation.authority),
+        certificate=as_pem(invitation.certificate),
         witness=invitation.witness,
     )
     current = membership.read(home.db)
@@ -37,27 +38,30 @@ def join(home: Home, token: str) -> Membership:
     if expiry < datetime.now(UTC):
         raise AuthenticationError(f"the invitation expired at {timestamp(expiry)}: ask for a new one")
 
-    keys = home.keys
-    certificate_request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(keys.tls, hashes.SHA256())
-    request = enrol_request(
-        keys.identity,
-        invitation.certificate,
-        certificate_request.public_bytes(Encoding.DER),
-        keys.flower.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo),
-    )
+    request = request_for(home.keys, invitation.certificate)
     invitation_key = ec.derive_private_key(int.from_bytes(invitation.private_key, "big"), ec.SECP256R1())
     with Coordinator(home, invited, invitation_key) as coordinator:
         coordinator.gate.admit(Enrolment(request))
         answer = coordinator.call("Membership/Enrol", request, EnrolResponse)
 
-    joined = replace(invited, certificate=_pem(answer.certificate))
+    joined = replace(invited, certificate=as_pem(answer.certificate))
     with home.db.transaction():
         membership.save(home.db, joined)
         journal.record(home.db, "joined", joined.rpc_address, {"name": joined.name})
     return joined
 
 
-def _pem(certificate: bytes) -> bytes:
+def request_for(keys: Keys, warrant: bytes) -> EnrolRequest:
+    certificate_request = x509.CertificateSigningRequestBuilder(x509.Name([])).sign(keys.tls, hashes.SHA256())
+    return enrol_request(
+        keys.identity,
+        warrant,
+        certificate_request.public_bytes(Encoding.DER),
+        keys.flower.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo),
+    )
+
+
+def as_pem(certificate: bytes) -> bytes:
     try:
         return x509.load_der_x509_certificate(certificate).public_bytes(Encoding.PEM)
     except ValueError:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
-from kp_node.boundary import anchor, budget, ledger
+from kp_node.boundary import anchor, budget, ledger, pause
 from kp_node.boundary.accounting import Terms, lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.messages import (
@@ -20,6 +20,7 @@ from kp_node.boundary.messages import (
     Listed,
     Patterns,
     Refusal,
+    Rotation,
     Vote,
     Withdrawal,
 )
@@ -50,7 +51,7 @@ class Gate:
             raise ForbiddenError(f"{type(message).__name__} is not a message that a node sends")
         body = envelope(message.payload.SerializeToString(deterministic=True))
         with self._home.db.transaction():
-            anchor.verify(self._home)
+            verify_open(self._home)
             ledger.append(self._home.db, {"destination": self._destination, **self._check(message)}, body)
         return body
 
@@ -71,12 +72,19 @@ class Gate:
         elif isinstance(request, Contribution):
             _verified_approval(self._home, request)
         anchor.advance(self._home)
+        pause.verify(self._home)
 
     def _check(self, message: Listed) -> dict[str, object]:
         """Raise unless the message may leave now. Returns what its ledger entry says of it."""
         match message:
             case Enrolment():
                 return {"kind": "enrolment"}
+            case Rotation(previous, request):
+                return {
+                    "kind": "rotation",
+                    "previous_identity": previous.hex(),
+                    "identity": request.identity.hex(),
+                }
             case Refusal(reason):
                 name = cycle_pb2.Refusal.Name(reason).removeprefix("REFUSAL_").lower()
                 return {"kind": "refusal", "reason": name}
@@ -128,6 +136,12 @@ class Gate:
     def _cycle(self, plan: Plan) -> dict[str, object]:
         policy = training_policy(self._home, plan).settings()
         return {"skill": plan.model, "policy": policy, "cycle": plan.cycle_id.hex(), "rounds": plan.rounds}
+
+
+def verify_open(home: Home) -> None:
+    """Raise StoppedError if nothing at all may leave."""
+    pause.verify(home)
+    anchor.verify(home)
 
 
 def training_policy(home: Home, plan: Plan) -> Policy:

@@ -48,6 +48,10 @@ def size(db: Database) -> int:
     return int(db.value("SELECT coalesce(max(number), 0) FROM ledger"))
 
 
+def witnessed_size(db: Database) -> int:
+    return int(db.value("SELECT coalesce(max(size), 0) FROM checkpoints"))
+
+
 def root(db: Database) -> bytes:
     return frontier(db, size(db)).root()
 

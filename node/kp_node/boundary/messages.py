@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.budget import Roster
 from kp_node.policy.rules import Policy
+from kp_proto.identity import PROTOCOL
 from kp_proto.wire import pool_pb2
-from kp_proto.wire.cycle_pb2 import MaskedUpdate, Plan, Reply, Round, SignedKey
+from kp_proto.wire.cycle_pb2 import REFUSAL_VERSION, MaskedUpdate, Plan, Reply, Round, SignedKey
 from kp_proto.wire.cycle_pb2 import Refusal as Reason
 from kp_proto.wire.membership_pb2 import EnrolRequest
 
@@ -18,6 +19,14 @@ from kp_proto.wire.membership_pb2 import EnrolRequest
 class Enrolment:
     """The node's public keys."""
 
+    payload: EnrolRequest
+
+
+@dataclass(frozen=True)
+class Rotation:
+    """The public keys that replace an identity's."""
+
+    previous_identity: bytes
     payload: EnrolRequest
 
 
@@ -56,7 +65,7 @@ class Refusal:
 
     @property
     def payload(self) -> Reply:
-        return Reply(refusal=self.reason)
+        return Reply(refusal=self.reason, protocol=PROTOCOL if self.reason == REFUSAL_VERSION else 0)
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,7 @@ class Vote:
 
 CycleReply = CycleKey | Gradient | Refusal
 PoolMessage = Patterns | Authored | Withdrawal | Vote
-Listed = Enrolment | CycleReply | PoolMessage
+Listed = Enrolment | Rotation | CycleReply | PoolMessage
 """The messages that get a ledger entry."""
 
 POLLS = {
@@ -101,6 +110,7 @@ POLLS = {
     "flwr.proto.PullMessagesRequest": ("poll", {"node"}),
     "kp.v1.SyncRequest": ("sync", {"revision"}),
     "kp.v1.FetchModelRequest": ("fetch", {"name"}),
+    "kp.v1.RenewRequest": ("renewal", set()),
     "kp.v1.CosignRequest": ("checkpoint", {"note", "proof"}),
     "kp.v1.TestifyRequest": ("receipts", {"after"}),
     "kp.v1.MirrorRequest": ("mirror", {"epoch", "cursor"}),

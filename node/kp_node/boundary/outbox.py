@@ -70,7 +70,3 @@ def deliver(home: Home, coordinator: Coordinator) -> Delivery:
             delivery.delivered.append(number)
         db.execute("DELETE FROM outbox WHERE number = ?", (number,))
     return delivery
-
-
-def count(home: Home) -> int:
-    return int(home.db.value("SELECT count(*) FROM outbox"))

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,12 +24,13 @@ from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
 from kp_node.boundary.gate import ForbiddenError, terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
+from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import cycle, limits, masking
 from kp_proto.advisor import Shape
-from kp_proto.errors import KPError, ProtocolError
-from kp_proto.identity import PROTOCOL
+from kp_proto.errors import ProtocolError
+from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Round, SignedKey
 
@@ -86,6 +88,8 @@ class Participant:
 
         home, self._session = self._home, None
         shape = _verified_shape(plan, home.encoder_id)
+        if not home.config.federation.trains_at(datetime.now(UTC)):
+            raise _RefusedError(cycle_pb2.REFUSAL_HOURS, "it is outside federation.hours")
         terms = Terms.of(training_policy(home, plan), plan.rounds, shape.update_size)
         if terms.clip <= 0:
             raise ProtocolError(f"{plan.rounds} rounds leave no room for a signal at this skill's ε")
@@ -142,7 +146,7 @@ def quantise(clipped_sum: NDArray[np.float64], terms: Terms) -> NDArray[np.int64
 def _verified_shape(plan: Plan, encoder_id: str) -> Shape:
     if plan.protocol != PROTOCOL:
         raise _RefusedError(
-            cycle_pb2.REFUSAL_VERSION, f"the plan is in protocol {plan.protocol}, not {PROTOCOL}"
+            cycle_pb2.REFUSAL_VERSION, version_mismatch(node=PROTOCOL, coordinator=plan.protocol)
         )
     if plan.encoder != encoder_id:
         raise _RefusedError(cycle_pb2.REFUSAL_ENCODER, "the plan names another encoder than this node's")
@@ -186,5 +190,5 @@ def _answer(step: Callable[[], None], admit: Admit) -> None:
     except StoppedError:
         raise  # not even a refusal can be listed
     except Exception as error:
-        log.error("could not answer the coordinator: %s", error, exc_info=not isinstance(error, KPError))
+        log.error("could not answer the coordinator: %s", describe_failure(error))
         admit(Refusal(cycle_pb2.REFUSAL_INTERNAL))

@@ -8,6 +8,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from google.protobuf.message import Message
 
 from kp_node.boundary.gate import Gate
+from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
 from kp_node.keys import private_pem
 from kp_node.store.membership import Membership
@@ -52,7 +53,9 @@ class Coordinator:
         credentials = grpc.ssl_channel_credentials(
             membership.authority, private_pem(key or home.keys.tls), membership.certificate
         )
-        self._channel = grpc.secure_channel(f"dns:///{self._address}", credentials, _OPTIONS)
+        proxy = proxy_for(home, membership.host)
+        route = ("grpc.http_proxy", proxy) if proxy else ("grpc.enable_http_proxy", 0)
+        self._channel = grpc.secure_channel(f"dns:///{self._address}", credentials, (*_OPTIONS, route))
 
     def call(self, method: str, request: Message, response: type[Response], timeout: float = 30) -> Response:
         """Call "Service/Method" with a poll, or with a request that the gate has admitted."""

@@ -4,12 +4,13 @@ import logging
 
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
-from kp_node.store import models, peers
+from kp_node.store import facts, models, peers
 from kp_node.store.membership import Membership
 from kp_proto import limits
 from kp_proto.advisor import Shape
+from kp_proto.clock import timestamp
 from kp_proto.errors import ProtocolError
-from kp_proto.identity import fingerprint, identity_of
+from kp_proto.identity import PROTOCOL, fingerprint, identity_of, version_mismatch
 from kp_proto.wire.membership_pb2 import FetchModelRequest, Model, SyncRequest, SyncResponse
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,10 @@ _WAIT_SECONDS = 70  # the coordinator holds the call open until something change
 def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
     """Wait for the coordinator to move past `revision`, and catch up. Returns the revision reached."""
     state = coordinator.call("Membership/Sync", SyncRequest(revision=revision), SyncResponse, _WAIT_SECONDS)
+    if state.protocol != PROTOCOL:
+        raise ProtocolError(version_mismatch(node=PROTOCOL, coordinator=state.protocol))
+    outlook = {"next_cycle": state.next_cycle[:40], "last_skipped": state.last_skipped[:300]}
+    facts.write(home.db, "coordinator", outlook | {"reached_at": timestamp()})
     if state.revision == revision:
         return revision
     if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:

@@ -10,20 +10,20 @@ from kp_proto.checkpoints import Note, verify_receipt
 from kp_proto.errors import ProtocolError
 from kp_proto.identity import identity_of
 from kp_proto.wire.witness_pb2 import CosignRequest, CosignResponse, Receipt, TestifyRequest, Testimony
-from kp_runtime.database import Database
 
 
 def exchange(home: Home, coordinator: Coordinator) -> None:
     """Have the ledger cosigned, and collect receipts. Sharing stops if the witness has seen more of it."""
     db = home.db
     current = anchor.advance(home)
-    seen = [note for note in latest_notes(coordinator) if note.checkpoint.origin == current.origin]
+    seen = [note for note in latest_notes(coordinator) if note.checkpoint.epoch == current.epoch]
     for note in seen:
-        note.verify_node(identity_of(home.keys.identity))  # so that the witness cannot stop a node by lying
+        # Only what this node signed counts, so the witness cannot stop it by lying.
+        note.verify_node(anchor.identities(home).get(note.checkpoint.signer, b""))
         if not ledger.reaches(db, note.checkpoint):
             anchor.stop(home, f"the witness holds {note.checkpoint.size} entries that this ledger does not")
-    old_size = seen[0].checkpoint.size if seen else 0
-    if current.size >= max(old_size, witnessed_size(db) + 1):
+    old_size = next((note.checkpoint.size for note in seen if note.checkpoint.origin == current.origin), 0)
+    if current.size >= max(old_size, ledger.witnessed_size(db) + 1):
         proof = ledger.consistency_proof(db, old_size, current.size)
         request = CosignRequest(note=current.signed(home.keys.identity), proof=proof)
         text = coordinator.call("Witness/Cosign", request, CosignResponse).note
@@ -37,10 +37,6 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
         db.execute(
             "INSERT OR IGNORE INTO receipts VALUES (?, ?)", (receipt.last, receipt.SerializeToString())
         )
-
-
-def witnessed_size(db: Database) -> int:
-    return int(db.value("SELECT coalesce(max(size), 0) FROM checkpoints"))
 
 
 def latest_notes(coordinator: Coordinator) -> list[Note]:

@@ -5,7 +5,21 @@ from typing import Annotated
 
 import typer
 
-from kp_node.cli import advise, audit, demo, federation, ingest, keys, node, skills, units
+from kp_node.cli import (
+    advise,
+    audit,
+    demo,
+    federation,
+    ingest,
+    keys,
+    node,
+    operating,
+    pool,
+    review,
+    sharing,
+    skills,
+    units,
+)
 from kp_runtime import terminal
 
 app = terminal.new_app("Keep your agents' traces at home, and still learn from every member.")
@@ -21,10 +35,12 @@ def choose_home(
     context.obj = home.expanduser()
 
 
-for commands in (demo, node, federation, ingest, units, advise):
+for commands in (demo, node, federation, ingest, units, advise, sharing, operating):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(keys.app, name="keys")
+app.add_typer(review.app, name="review")
+app.add_typer(pool.app, name="pool")
 app.add_typer(audit.app, name="audit")
 
 

@@ -29,9 +29,7 @@ def advise(
     _as_json: Annotated[bool, typer.Option("--json", help="The output is JSON Lines either way.")] = False,
 ) -> None:
     """For each conversation, print the tools to call next, best first, and the risk of failure."""
-    from kp_node.learning.advisors import advisor_for
     from kp_node.questions import answer_file
 
-    advisor = advisor_for(open_home(context), skill, model.value)
-    for advice in answer_file(advisor, file, model.value):
-        print(json.dumps(advice.to_dict()))
+    for advice in answer_file(open_home(context), skill, file, model.value):
+        print(json.dumps(advice))

@@ -53,6 +53,11 @@ def demo(
     )
     say()
     print_table(("Skill", "Level", "What can leave"), (list(skill.values()) for skill in result["skills"]))
+    if found := result["found_in_pool"]:
+        say()
+        say(f"{found['by']} searched the pool for {found['search']}, and found from {found['from']}:")
+        for name in found["patterns"][:3]:
+            say(f"  {name}")
     if keep:
         say()
         say(f"See for yourself: kp-node --home {keep / result['organisations'][0]['name']} audit log")
@@ -63,7 +68,7 @@ def _percent(value: float | None) -> str:
 
 
 def _what_left(left: dict[str, Any]) -> str:
-    names = {"enrolment": "enrolment", "cycle_key": "public key", "gradient": "masked gradient"}
+    names = {"cycle_key": "public key", "gradient": "masked gradient", "patterns": "pattern release"}
     counts = left["messages"].items()
     listed = ", ".join(f"{count} {names.get(kind, kind)}{'s' * (count > 1)}" for kind, count in counts)
     return f"{listed} ({left['bytes'] / 1e6:.1f} MB)"

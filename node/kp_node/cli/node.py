@@ -49,12 +49,12 @@ def run(
     ] = None,
 ) -> None:
     """Run the daemon, which serves the HTTP API, OTLP and MCP to your agents, and takes part in cycles."""
-    from kp_node.daemon import Daemon
+    from kp_node import daemon
 
     start_logging()
     home = open_home(context)
     chosen = {name: value for name, value in (("port", port), ("grpc_port", grpc_port)) if value is not None}
-    Daemon(home).run(home.config.api.model_copy(update=chosen))
+    daemon.run(home, home.config.api.model_copy(update=chosen))
     # Threads may be in the middle of native code, which does not survive the interpreter's own shutdown.
     logging.shutdown()
     os._exit(0)
@@ -88,6 +88,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         print_json(state)
         return
     peers, spent, api = state["peers"], state["epsilon_spent"], state["api"]
+    releases = state["next_releases"]
     member = state["name"] and f"{state['name']} at {state['coordinator']}"
     models = ", ".join(f"{name} (version {version})" for name, version in state["shared_models"].items())
     print_fields(
@@ -105,9 +106,18 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
             "Waiting spans": state["waiting_spans"],
             "Shared models": models or "none",
             "Most ε spent": ", ".join(f"{spent[skill]:.2f} on {skill}" for skill in spent) or "none",
-            "Ledger": f"{state['ledger']['entries']} entries",
+            "Sharing": state["stopped"] or ("paused" if state["paused"] else "as each skill allows"),
+            "Coordinator reached": state["coordinator_reached_at"] or "never",
+            "Next cycle": state["next_cycle"] or "none is scheduled",
+            "Next release": ", ".join(f"{skill} at {releases[skill]}" for skill in releases) or "none",
+            "Pool": f"{state['pool']} entries, and {state['outbox']} messages waiting to be sent",
+            "Ledger": f"{state['ledger']['entries']} entries, {state['ledger']['witnessed']} cosigned",
         }
     )
+    if state["cycle_skipped"]:
+        say(f"The coordinator's last slot was skipped: {state['cycle_skipped']}")
+    for skill, reason in state["releases_skipped"].items():
+        say(f"The last release of {skill} was skipped: {reason}")
     if pending := state["pending_skills"]:
         say(f"Skills that await your approval: {pending}. See `kp-node skills pending`.")
     if (gain := peers["signal_gain_if_all_pinned"]) > 1:

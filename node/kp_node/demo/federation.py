@@ -1,7 +1,6 @@
 """The demo's story: set up, enrol, train and compare, with the steps that an operator would take."""
 
 import json
-import os
 import signal
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from typing import Any
 from kp_node.audit import entries
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
+from kp_node.catching_up import connected
 from kp_node.demo.generated import generate
 from kp_node.demo.processes import DemoError, Processes, free_ports
 from kp_node.demo.scenario import Scenario, read_split
@@ -27,7 +27,9 @@ from kp_node.policy import skills
 from kp_node.policy.rules import Ceiling
 from kp_node.policy.skill_files import install_files
 from kp_node.questions import read_questions
-from kp_node.store import models, peers, units
+from kp_node.search import Query, search
+from kp_node.sharing.publishing import publish
+from kp_node.store import models, peers, pool, units
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.units import Step
 
@@ -50,7 +52,8 @@ def run_demo(
             demo.set_up(wanted)
             demo.enrol()
             cycle = demo.train()
-        return demo.compare() | cycle
+            shared = demo.share_patterns()
+        return demo.compare() | cycle | shared
 
 
 @dataclass
@@ -64,8 +67,6 @@ class _Demo:
         names = self.scenario.organisations
         self.progress(f"Loading {self.scenario.traces} traces into {len(names)} nodes")
         encoder = locate_encoder()
-        # Nothing is fetched from here on, and no proxy should see loopback traffic.
-        os.environ.update(no_proxy="127.0.0.1", no_grpc_proxy="127.0.0.1")
         self.homes = {name: create_home(self.folder / name, encoder) for name in names}
         self.skills: dict[str, Path] = {}
         for name, home in self.homes.items():
@@ -110,6 +111,28 @@ class _Demo:
             lambda: all(skill in models.shared_versions(home.db) for home in self.homes.values()),
         )
         return {key: cycle[key] for key in ("rounds", "seconds_per_round")}
+
+    def share_patterns(self) -> dict[str, Any]:
+        """Every node releases. The last one then searches its mirror for what the first one's agents do."""
+        skill = next((name for name in self.skills if self._first.skills().policy(name).sends_patterns), None)
+        if skill is None:
+            return {"found_in_pool": None}
+        self.progress(f"Releasing the tool patterns of {skill} to the pool")
+        (giver, first), *others = self.homes.items()
+        publish(first)
+        given = [json.loads(entry.json) for entry in pool.entries(first.db)]
+        for _, home in others:
+            publish(home)
+        for home in self.homes.values():
+            with connected(home):
+                pass
+        if not given or not others:
+            return {"found_in_pool": None}
+        (finder, last), words = others[-1], given[0]["trigger_conditions"]["required_tools"][-1]
+        hits = search(last, None, Query(words, "words", types=["ToolCallPattern"])).entries
+        theirs = {unit["id"] for unit in given}
+        names = [json.loads(hit.json)["name"] for hit in hits if hit.id in theirs]
+        return {"found_in_pool": {"from": giver, "by": finder, "search": words, "patterns": names}}
 
     def compare(self) -> dict[str, Any]:
         self.progress("Asking every node for advice, alone and together")

@@ -53,6 +53,8 @@ def trace_of(log: JsonObject) -> ReasoningTrace:
         "outcome": {"result_summary": transcript.result_summary(), "confidence": ASSUMED_CONFIDENCE},
         "x_conversation_id": conversation_id,
     }
+    if log_id not in (None, conversation_id):
+        fields["x_log_id"] = log_id
     try:
         return ReasoningTrace.model_validate(fields)
     except pydantic.ValidationError as error:

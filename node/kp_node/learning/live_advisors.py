@@ -15,6 +15,7 @@ from kp_node.learning.advice import Advisor, ModelChoice
 from kp_node.learning.advisors import Inputs, Shared, shared_model, verify_answerable
 from kp_node.learning.local import LocalModel
 from kp_node.learning.retraining import TrainingError, retrain
+from kp_node.search.guidance import Guidance
 from kp_node.store import live_models
 from kp_proto.errors import RateLimitError
 
@@ -43,6 +44,7 @@ class LiveAdvisors:
 
     def __init__(self, home: Home) -> None:
         self._home = home
+        self.guidance = Guidance(home)
         self._skills: dict[str, _Skill] = {}
         self._one_at_a_time = asyncio.Lock()
         self._rested_at = 0.0

@@ -6,7 +6,7 @@ import sys
 import threading
 from pathlib import Path
 
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import threadpool_limits
 
 from kp_node.failures import describe_failure
 from kp_node.home import Home

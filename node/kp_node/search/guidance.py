@@ -36,7 +36,8 @@ class Guidance:
         self, reader: Reader, skill: str, history: Sequence[Step]
     ) -> dict[str, list[dict[str, str]]]:
         """The most used patterns that go on from the calls so far, and the procedures closest in meaning."""
-        self._refresh()
+        if not self.is_current():
+            self.refresh()
         patterns, procedures, vectors = self._held
         so_far = _collapsed(step.tool.name for step in history if step.tool)
         following = (
@@ -54,10 +55,12 @@ class Guidance:
             close = (procedures[index] for index in near[np.argsort(-cosines[near])])
         return {"patterns": _named(following, reader), "sops": _named(close, reader)}
 
-    def _refresh(self) -> None:
+    def is_current(self) -> bool:
+        return bool(self._home.db.value("SELECT stamp FROM authored_stamp") == self._stamp)
+
+    def refresh(self) -> None:
         db = self._home.db
-        if (stamp := db.value("SELECT stamp FROM authored_stamp")) == self._stamp:
-            return
+        stamp = db.value("SELECT stamp FROM authored_stamp")
         patterns: dict[str, list[_Guide]] = defaultdict(list)
         procedures, rows = [], []
         for id_, skill, audience, name, sequence, vector in db.execute(

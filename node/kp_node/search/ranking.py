@@ -33,7 +33,6 @@ def search(home: Home, reader: units.Reader, query: Query) -> Page:
     """Units with all of the words come first, then those close in meaning; each group closest first."""
     db = home.db
     home.skills()  # applies any tightening of node.toml before anything is read
-    index.catch_up(home)
     with _snapshot(db):
         if query.text.strip():
             seqs = _ranked(home, reader, query)

@@ -3,7 +3,6 @@
 import logging
 import math
 
-from kp_node import forgetting
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.intake.json_text import decode
@@ -41,8 +40,6 @@ def mirror(home: Home, coordinator: Coordinator) -> None:
                 facts.write(db, name, value)
         if not page.more:
             break
-    if residue.remains(db):
-        forgetting.finish(home)
 
 
 def verified(entry: Entry) -> ToolCallPattern | ExpertSOP | Skill:

@@ -4,8 +4,8 @@ import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from kp_node.boundary import anchor, outbox
-from kp_node.boundary.gate import ForbiddenError
+from kp_node.boundary import outbox
+from kp_node.boundary.gate import ForbiddenError, verify_open
 from kp_node.boundary.messages import Authored, Vote, Withdrawal
 from kp_node.boundary.outbox import Delivery
 from kp_node.boundary.rpc import Coordinator
@@ -37,7 +37,7 @@ def publish(home: Home, only: str | None = None, *, slot: datetime | None = None
         raise ForbiddenError(f"{only!r} is not aggregated with visibility network: see `kp-node skills list`")
     names = [name for name in skills.installed if skills.policy(name).sends_patterns and only in (None, name)]
     with connected(home) as coordinator:
-        anchor.verify(home)
+        verify_open(home)
         for name in names:
             if slot and not timetable.is_due(home, name, slot):
                 result.skipped[name] = "it is too soon after the last release to be worth the budget"

@@ -1,14 +1,13 @@
 """Keeping each unit's words and vector, which search and novelty read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from kp_node.home import Home
-from kp_node.store import novelty, units, words
-from kp_node.store.batches import in_transactions
+from kp_node.store import novelty, words
 from kp_node.store.tokens import indexed_words
 from kp_node.store.unit_text import all_text, gist
 from kp_proto.units import Unit
@@ -54,18 +53,3 @@ def writing(db: Database) -> Iterator[Writer]:
     writer = Writer(db)
     yield writer
     writer.finish()
-
-
-def catch_up(home: Home) -> None:
-    """Index the units of a database that was written in a format with no index."""
-    db = home.db
-
-    def index(seqs: Sequence[int]) -> int:
-        with writing(db) as writer:
-            for seq in seqs:
-                if db.execute("DELETE FROM unindexed WHERE seq = ?", (seq,)).rowcount:
-                    writer.put(seq, terms_of(home, units.load(db, seq)))
-        novelty.invalidate(db)
-        return len(seqs)
-
-    in_transactions(db, [seq for (seq,) in db.execute("SELECT seq FROM unindexed")], index)

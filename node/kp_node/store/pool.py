@@ -8,9 +8,7 @@ from kp_node.store.units import Entry
 from kp_proto.errors import NotFoundError
 from kp_runtime.database import Database
 
-OWNER = "pool"
-"""The owner of mirrored units. No agent has this id, so none can change them."""
-
+OWNER = units.POOL
 IS_POOLED = f"privacy_unit IS NULL AND owner = '{OWNER}'"
 
 

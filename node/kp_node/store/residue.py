@@ -15,7 +15,7 @@ _ATTEMPTS, _WAIT_MILLISECONDS, _PAUSE_SECONDS = 12, 200, 0.1
 
 
 def note(db: Database, shards: Iterable[int] = ()) -> None:
-    for shard in list(shards) or [None]:
+    for shard in (*shards, None):
         db.execute("INSERT INTO unfinished_erasures (shard) VALUES (?)", (shard,))
 
 

@@ -13,6 +13,11 @@ from kp_runtime.database import Database
 WIRE_FORM = """json_set(json, '$.metadata.privacy_level', coalesce(own_privacy_level, privacy_level),
                               '$.metadata.visibility', coalesce(own_visibility, visibility))"""
 
+POOL = "pool"
+"""The owner of the units that are mirrored from the pool. No agent has this id, so none can change them."""
+
+OWN = f"owner IS NOT '{POOL}'"
+
 Reader = str | None
 """An agent's id, or None for the operator, who reads everything."""
 
@@ -50,10 +55,6 @@ def get(db: Database, id_: str, reader: Reader) -> Entry:
     return found[0]
 
 
-def owned_by(db: Database, owner: str, reader: Reader) -> Iterator[Entry]:
-    return entries(db, reader, "agent = :owner AND owner = :owner", owner=owner)
-
-
 def log_id_of(unit: Unit) -> str | None:
     """The id of the chat log that a trace was made from, where that is not its conversation id too."""
     log_id = getattr(unit, "x_log_id", None)
@@ -80,9 +81,8 @@ def rewrite(db: Database, seq: int, unit: Unit) -> None:
 
 def export(db: Database, skill: str | None = None) -> Iterator[str]:
     """Each unit's JSON, oldest first."""
-    query = (
-        f"SELECT {WIRE_FORM} FROM units JOIN bodies USING (seq) WHERE ?1 IS NULL OR skill = ?1 ORDER BY seq"
-    )
+    query = f"""SELECT {WIRE_FORM} FROM units JOIN bodies USING (seq)
+                WHERE (?1 IS NULL OR skill = ?1) AND {OWN} ORDER BY seq"""
     for (text,) in db.execute(query, (skill,)):
         yield text
 

@@ -57,7 +57,7 @@ class SyncRequest(_message.Message):
     def __init__(self, revision: _Optional[int] = ...) -> None: ...
 
 class SyncResponse(_message.Message):
-    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped")
+    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped", "encoder")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
@@ -65,6 +65,7 @@ class SyncResponse(_message.Message):
     TIME_FIELD_NUMBER: _ClassVar[int]
     NEXT_CYCLE_FIELD_NUMBER: _ClassVar[int]
     LAST_SKIPPED_FIELD_NUMBER: _ClassVar[int]
+    ENCODER_FIELD_NUMBER: _ClassVar[int]
     revision: int
     peers: _containers.RepeatedCompositeFieldContainer[Peer]
     models: _containers.RepeatedCompositeFieldContainer[ModelVersion]
@@ -72,7 +73,8 @@ class SyncResponse(_message.Message):
     time: float
     next_cycle: str
     last_skipped: str
-    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ...) -> None: ...
+    encoder: str
+    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ..., encoder: _Optional[str] = ...) -> None: ...
 
 class Peer(_message.Message):
     __slots__ = ("name", "identity")

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from kp_node.forgetting import forget
+from kp_node.forgetting import apply_retention, forget
 from kp_node.search import Query, search
 from kp_node.sharing import review
 from kp_node.sharing.mirror import mirror, verified
@@ -62,6 +62,7 @@ def test_a_withdrawn_entry_leaves_search_and_the_disk(home):
     assert found(home, "zq7oracle") == [f"kp:sop:{ID}"]
     assert serve(home, Entry(id=f"kp:sop:{ID}", kind=KIND_UNIT)).cursor == 1
     assert found(home, "zq7oracle") == []
+    apply_retention(home)
     assert not any(b"zq7oracle" in path.read_bytes() for path in home.path.glob("node.db*"))
 
 

@@ -4,7 +4,7 @@ from itertools import product
 import pytest
 
 from kp_node.audit import entries
-from kp_node.boundary import budget, ledger, outbox
+from kp_node.boundary import budget, ledger
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.gate import ForbiddenError
@@ -127,9 +127,9 @@ def test_a_queued_release_is_stopped_by_tightening_and_dropped_by_erasure(sharin
     install(sharing, level="private")
     with pytest.raises(ForbiddenError):
         door.gate.release(queued, queued.SerializeToString())
-    assert outbox.count(sharing) == 1
+    assert sharing.db.sql.table("outbox").count == 1
     forget(sharing, conversation_id="run-3")
-    assert outbox.count(sharing) == 0
+    assert sharing.db.sql.table("outbox").count == 0
 
 
 def test_only_approved_bytes_pass(sharing, door):

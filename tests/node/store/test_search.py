@@ -1,19 +1,16 @@
 import json
-import sqlite3
 import unicodedata
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from kp_node.home import DATABASE, Home
+from kp_node.home import Home
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
 from kp_node.search.few_shot import MAX_FEW_SHOT_LENGTH, few_shot
 from kp_node.store import arrivals, units, words
-from kp_node.store.schema import FORMAT
 from kp_proto.errors import NotFoundError, ValidationError
-from kp_runtime.database import Database, Format
 from tests.builders import chat_log, install, kp_trace, store
 from tests.programs import node, node_json
 
@@ -103,7 +100,6 @@ def test_a_private_unit_is_its_owners_alone(home, query):
     )
     assert found(home, *query, reader=A) == found(home, *query) == ["ours", "mine"]
     assert found(home, *query, reader=B) == ["ours"]
-    assert [entry.id for entry in units.owned_by(home.db, A, B)] == ["kp:trace:ours"]
     with pytest.raises(NotFoundError):
         units.get(home.db, "kp:trace:mine", B)
     (home.path / "node.toml").write_text('[privacy]\nvisibility = "private"')
@@ -135,21 +131,6 @@ def test_another_process_sees_a_replacement(home):
     assert found(home, "parcel") == ["1"]
     arrivals.add(Home(home.path), [unit_of(about(1, "physician"))], owner=A, replace=True)
     assert (found(home, "parcel"), found(home, "physician", "meaning")) == ([], ["1"])
-
-
-def test_units_from_before_the_index_are_found(home):
-    encoder = home.encoder_id
-    home.db.close()
-    (home.path / DATABASE).unlink()
-    Database(home.path / DATABASE, Format(FORMAT.application_id, FORMAT.migrations[:1]), create=True).close()
-    with sqlite3.connect(home.path / DATABASE) as old:
-        old.execute("INSERT INTO facts VALUES ('encoder', ?)", (encoder,))
-        old.execute(
-            """INSERT INTO units (id, type, privacy_level, visibility, digest, stored_at)
-               VALUES ('kp:trace:1', 'ReasoningTrace', 'private', 'org', x'00', '2026')"""
-        )
-        old.execute("INSERT INTO bodies VALUES (1, ?)", (unit_of(kp_trace()).to_json(),))
-    assert found(Home(home.path), "refund", "words", domain="general") == ["1"]
 
 
 @pytest.mark.parametrize("wrong", [{"limit": -1}, {"types": ["Trace"]}, {"min_quality": float("nan")}])

@@ -23,9 +23,11 @@ from flwr.supercore.protobuf.client import ProtobufCall, ProtobufRequestContext
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
+from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.flower.app import client_app, push_request
-from kp_node.boundary.gate import Gate
+from kp_node.boundary.gate import Gate, verify_open
 from kp_node.boundary.participant import Participant
+from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
 from kp_node.store.membership import Membership
 from kp_proto import cycle, limits
@@ -43,7 +45,7 @@ class Fleet:
 
     def __init__(self, home: Home, membership: Membership) -> None:
         gate = Gate(home, membership.fleet_address)
-        self._address = membership.fleet_address
+        self._home, self._address = home, membership.fleet_address
         self._public_key = public_key_to_bytes(home.keys.flower.public_key())
         self._participant = Participant(home)
         self._app = client_app(self._participant, gate)
@@ -52,6 +54,7 @@ class Fleet:
 
     def serve(self, stop: threading.Event, on_progress: Callable[[], None]) -> None:
         """Answer the coordinator until `stop` is set or the connection fails."""
+        verify_open(self._home)
         with self._explained():
             request = ActivateNodeRequest(public_key=self._public_key, heartbeat_interval=_HEARTBEAT_SECONDS)
             self._node = node = Node(node_id=self._client.ActivateNode(request).node_id)
@@ -110,10 +113,15 @@ class Fleet:
     def _explained(self) -> Iterator[None]:
         try:
             yield
+        except StoppedError:
+            self.leave()
+            raise
         except httpx.HTTPStatusError as error:
             status = error.response.status_code
             if status in (401, 403):
-                raise AuthenticationError(f"{self._address} refused this node: is it revoked?") from None
+                raise AuthenticationError(
+                    f"{self._address} refused this node: is it revoked? See `kp-node doctor`"
+                ) from None
             raise ProtocolError(f"{self._address} answered with HTTP status {status}") from None
         except httpx.HTTPError as error:
             raise UnreachableError(f"cannot reach {self._address}: {error}") from None
@@ -129,11 +137,17 @@ class _Client(FleetHttpClient):
             f"https://{membership.fleet_address}",
             interceptors=[authentication, _GateInterceptor(gate)],
             verify=tls,
-            timeout=_TIMEOUT_SECONDS,
         )
-        self._client.follow_redirects = False  # a redirect would be followed below the gate
-        self._client.headers["accept-encoding"] = "identity"
-        self._client.event_hooks["response"].append(_refuse_unbounded)
+        self._client.close()
+        self._client = httpx.Client(
+            verify=tls,
+            timeout=_TIMEOUT_SECONDS,
+            follow_redirects=False,  # Flower's own would follow a redirect, below the gate
+            proxy=proxy_for(home, membership.host),
+            trust_env=False,
+            headers={"accept-encoding": "identity"},
+            event_hooks={"response": [_refuse_unbounded]},
+        )
 
 
 class _GateInterceptor:

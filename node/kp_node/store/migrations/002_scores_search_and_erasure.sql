@@ -61,9 +61,6 @@ CREATE TABLE outcomes (
 -- Search. The word index is the FTS5 tables words_0, words_1, …, which store/words.py makes as they are needed.
 CREATE TABLE vectors (seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, vector BLOB NOT NULL) STRICT;
 
-CREATE TABLE unindexed (seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE) STRICT;
-INSERT INTO unindexed SELECT seq FROM units;
-
 -- A process may use what it holds in memory while its stamp is the one here. Stamps are random, because a
 -- counter would repeat a value after a rollback.
 CREATE TABLE novelty_stamp (stamp INTEGER NOT NULL) STRICT;
@@ -91,12 +88,14 @@ CREATE TABLE unit_counts (
 INSERT INTO unit_counts SELECT coalesce(skill, ''), privacy_level, count(*) FROM units GROUP BY 1, 2;
 
 CREATE TRIGGER count_unit_stored AFTER INSERT ON units
+WHEN new.owner IS NOT 'pool'
 BEGIN
     INSERT INTO unit_counts VALUES (coalesce(new.skill, ''), new.privacy_level, 1)
     ON CONFLICT DO UPDATE SET units = units + 1;
 END;
 
 CREATE TRIGGER count_unit_changed AFTER UPDATE OF skill, privacy_level ON units
+WHEN new.owner IS NOT 'pool'
 BEGIN
     UPDATE unit_counts SET units = units - 1
     WHERE skill = coalesce(old.skill, '') AND privacy_level = old.privacy_level;
@@ -105,6 +104,7 @@ BEGIN
 END;
 
 CREATE TRIGGER count_unit_erased AFTER DELETE ON units
+WHEN old.owner IS NOT 'pool'
 BEGIN
     UPDATE unit_counts SET units = units - 1
     WHERE skill = coalesce(old.skill, '') AND privacy_level = old.privacy_level;

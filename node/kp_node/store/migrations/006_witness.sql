@@ -9,6 +9,7 @@ CREATE TABLE checkpoints (
 CREATE TABLE receipts (received INTEGER PRIMARY KEY, receipt BLOB NOT NULL) STRICT;
 
 CREATE INDEX ledger_epochs ON ledger (number) WHERE kind = 'epoch';
+CREATE INDEX ledger_rotations ON ledger (number) WHERE kind = 'rotation';
 
 -- A second account of every charge, by which a budget that was rolled back is noticed before it is spent twice.
 ALTER TABLE rosters ADD COLUMN charged INTEGER NOT NULL DEFAULT 0;

@@ -1,0 +1,75 @@
+"""Keeping a node healthy."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from kp_node.cli.context import open_home
+from kp_runtime.terminal import JsonOption, say
+
+app = typer.Typer()
+
+
+@app.command()
+def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
+    """Check the node and its way to the coordinator, and give the remedy for each fault."""
+    from kp_node.doctor import examine
+    from kp_runtime.checks import report
+
+    report(examine(context.obj), as_json)
+
+
+@app.command()
+def pause(context: typer.Context) -> None:
+    """Stop all sharing at once, also in the middle of a cycle. Agents are still served."""
+    from kp_node.boundary.pause import set_paused
+
+    set_paused(open_home(context), True)
+    say("Sharing is paused until `kp-node resume`.")
+
+
+@app.command()
+def resume(context: typer.Context) -> None:
+    """Share again after `pause`."""
+    from kp_node.boundary.pause import set_paused
+
+    set_paused(open_home(context), False)
+    say("Sharing is no longer paused.")
+
+
+@app.command()
+def backup(
+    context: typer.Context,
+    file: Annotated[
+        Path | None, typer.Argument(help="The file to write; by default a dated one here.")
+    ] = None,
+) -> None:
+    """Save the whole node, keys included, in one file. The daemon may go on running."""
+    from kp_node.backups import back_up
+    from kp_proto.clock import timestamp
+
+    file = file or Path(f"kp-node-{timestamp()[:19].replace(':', '')}.tar")
+    back_up(open_home(context), file)
+    say(f"Wrote {file}. It holds keys and traces, unencrypted.")
+
+
+@app.command()
+def restore(
+    context: typer.Context, file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]
+) -> None:
+    """Put a backup in place of the node. Everything dated before now counts as spent."""
+    from kp_node.backups import restore
+
+    say(f"Restored the node as it was at {restore(file, context.obj)}. Its conversations will not be shared.")
+    say("Repeat any later `skills set`, `forget`, `untrust` and `keys revoke` before you start the daemon.")
+    for old in sorted(context.obj.glob("replaced-*")):
+        say(f"The node's earlier files are in {old}. Delete them once you have no need of them.")
+
+
+@app.command()
+def rotate_keys(context: typer.Context) -> None:
+    """Replace the node's identity, TLS and Flower keys, with the daemon stopped. Old entries still verify."""
+    from kp_node.boundary.credentials import rotate
+
+    say(f"Ask the other members to pin the new fingerprint: {rotate(open_home(context))}")

@@ -1,0 +1,51 @@
+"""The long-running node: its ports, and the tasks that run beside them."""
+
+import logging
+import signal
+import sys
+from contextlib import ExitStack
+
+import uvloop
+from threadpoolctl import threadpool_limits
+
+from kp_node.api import ports, server
+from kp_node.config import ApiSettings
+from kp_node.daemon.federating import Federating
+from kp_node.daemon.supervisor import Supervisor
+from kp_node.daemon.upkeep import Upkeep
+from kp_node.home import Home
+from kp_runtime.files import daemon_lock
+
+log = logging.getLogger(__name__)
+
+_SWITCH_SECONDS = 0.0002  # at the default 5 ms, a busy thread would add that much to each step of a request
+
+
+def run(home: Home, settings: ApiSettings) -> None:
+    """Run until SIGTERM or SIGINT."""
+    supervisor = Supervisor()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: supervisor.stop.set())
+    with daemon_lock(home.path), ExitStack() as stack:
+        ports.withdraw(home.path)
+        home.skills()  # a broken node.toml stops the start
+        threadpool_limits(home.config.federation.cpu_threads)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        log.info("started with fingerprint %s and the encoder %s", home.keys.fingerprint, home.encoder.id)
+        if home.config.operations.port is not None:
+            from kp_node.daemon.metrics import serving
+
+            log.info("serving metrics on port %d", stack.enter_context(serving(home, supervisor)))
+        federating, upkeep = Federating(home, supervisor.stop), Upkeep(home, supervisor.stop)
+        tasks = {
+            "rounds": federating.answer_rounds,
+            "sync": federating.stay_in_step,
+            "releases": federating.release_on_schedule,
+            "assembling": upkeep.assemble,
+            "retention": upkeep.apply_retention,
+            "housekeeping": upkeep.drop_old_bytes,
+        }
+        uvloop.run(server.serve(home, settings, supervisor.stop, lambda: supervisor.start(tasks)))
+        supervisor.stop.set()
+        federating.leave()
+        log.info("stopped")

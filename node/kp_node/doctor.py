@@ -1,0 +1,104 @@
+"""What is wrong with a node, each fault told apart from the others and given its remedy."""
+
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+from cryptography import x509
+
+from kp_node.boundary import anchor, pause
+from kp_node.boundary.probe import Stage, probe
+from kp_node.boundary.rpc import Coordinator
+from kp_node.home import Home, is_initialised
+from kp_node.store import membership
+from kp_node.store.membership import Membership
+from kp_proto.errors import AuthenticationError, KPError
+from kp_proto.identity import PROTOCOL, version_mismatch
+from kp_proto.wire.membership_pb2 import SyncRequest, SyncResponse
+from kp_runtime.checks import Check, disk_space, permissions
+
+# Flower refuses a node whose clock is more than 5 s ahead, or 305 s behind.
+_CLOCK_TOLERANCE_SECONDS = 4
+_INVITE_AGAIN = (
+    "ask the coordinator's operator to revoke this member and invite it again, then run `kp-node join`"
+)
+_REMEDIES: dict[Stage, str] = {
+    "dns": "check the name, and this machine's resolver",
+    "tcp": "check that the coordinator is running, and that the firewall lets this machine dial that port",
+    "proxy": "check federation.proxy or HTTPS_PROXY, and that the proxy allows CONNECT to that port",
+    "tls name": "the coordinator's `host` is not the name that this node dials: restore it, or join again",
+    "tls expiry": "check this machine's date; if it is right, restart the coordinator, which renews it",
+    "clock": "the coordinator's certificate is not valid yet: set both clocks by NTP",
+    "tls": "something other than the coordinator answers there; exempt it from TLS inspection",
+}
+
+
+def examine(path: Path) -> Iterator[Check]:
+    try:
+        home = Home(path)
+        home.skills()
+    except (KPError, OSError) as error:
+        yield Check("home", False, str(error), "mend that first")
+        if is_initialised(path):
+            yield from (permissions(path), disk_space(path))
+        return
+    yield from (Check("home", True, str(path)), permissions(path), disk_space(path), _own_encoder(home))
+    stopped = anchor.why_stopped(home)
+    yield Check("ledger", not stopped, stopped or "it reaches its anchor", "run `kp-node audit verify`")
+    if pause.is_paused(home):
+        yield Check("pause", True, "sharing is paused until `kp-node resume`")
+    if (joined := membership.read(home.db)) is None:
+        yield Check("federation", True, "not joined, so nothing leaves")
+        return
+    expiry = x509.load_pem_x509_certificate(joined.certificate).not_valid_after_utc
+    valid = expiry > datetime.now(UTC)
+    yield Check("certificate expiry", valid, f"this node's is valid until {expiry:%Y-%m-%d}", _INVITE_AGAIN)
+    breaks = {
+        found.stage: found
+        for port in (joined.rpc_port, joined.fleet_port)
+        if (found := probe(home, joined, port))
+    }
+    yield from (Check(stage, False, found.cause, _REMEDIES[stage]) for stage, found in breaks.items())
+    if not breaks:
+        yield Check(
+            "connection", True, f"DNS, TCP and TLS work to {joined.rpc_address} and {joined.fleet_address}"
+        )
+        yield from _agreement(home, joined) if valid else ()
+
+
+def _own_encoder(home: Home) -> Check:
+    try:
+        return Check("encoder files", True, home.encoder.id)
+    except KPError as error:
+        return Check("encoder files", False, str(error), "copy `encoder/` from a backup or another member")
+
+
+def _agreement(home: Home, joined: Membership) -> Iterator[Check]:
+    try:
+        with Coordinator(home, joined) as coordinator:
+            asked_at = time.time()
+            state = coordinator.call("Membership/Sync", SyncRequest(), SyncResponse)
+            answered_at = time.time()
+    except KPError as error:
+        remedy = (
+            _INVITE_AGAIN
+            if isinstance(error, AuthenticationError)
+            else "check both clocks, then ask its operator"
+        )
+        yield Check("authentication", False, str(error), remedy)
+        return
+    yield Check("authentication", True, f"accepted as {joined.name}")
+    same = state.protocol == PROTOCOL
+    versions = f"protocol {PROTOCOL}" if same else version_mismatch(node=PROTOCOL, coordinator=state.protocol)
+    yield Check("version", same, versions, "upgrade that side")
+    ahead = min(max(state.time, asked_at), answered_at) - state.time
+    detail = f"{abs(ahead):.1f} s {'ahead of' if ahead >= 0 else 'behind'} the coordinator"
+    yield Check("clock", abs(ahead) <= _CLOCK_TOLERANCE_SECONDS, detail, "set both clocks by NTP")
+    same = state.encoder == home.encoder_id
+    detail = (
+        "the federation's"
+        if same
+        else f"the federation uses {state.encoder[:80]}, and this node {home.encoder_id}"
+    )
+    yield Check("encoder", same, detail, "make a node with `init --encoder` and the federation's model")
