@@ -18,7 +18,7 @@ _SENTENCE_END = re.compile(
     r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|No|St)\.)\s+(?=[A-Z가-힣])"
     r"|;\s+(?=(?i:if|otherwise|else)\b)|,\s+(?=otherwise\b)"
 )
-_OPENER = r"(?:if|when|whenever|in case of|in the event (?:of|that))"
+_OPENER = r"(?:if|when|whenever|in case of|in the event (?:of|that)|should(?= (?:the|an?|any|you) ))"
 _LEADING = re.compile(rf"(?i)(?:[^:,]{{1,40}}: |(?:but|however,|and) )?(?:{_OPENER} |(?=unless ))(.+)")
 _THEN = re.compile(r"(?i),? then,? |\s*(?:→|->|=>|⇒)\s*")
 _PAUSE = re.compile(r"[,:] ")
@@ -26,19 +26,21 @@ _GOES_ON = re.compile(
     r"(?i)(?:or|and|but|such as|for example|including|which)\b|e\.g\.|\d{4}\b"
     r"|(?:[\w-]+(?: [\w-]+)?, ){0,8}[\w-]+(?: [\w-]+)?,? (?:or|and) "
 )
+_NEXT_BRANCH = re.compile(r",? (?:and|but) (?=if )|(?<=[고며]),? (?=(?:\S+ ){0,4}(?:\S+면|경우\S*) )")
+_MENTIONS_IF = re.compile(r"(?i)\bunless\b|\bif\b[^,]{0,200}, ")
 _TRAILING = re.compile(r"(?i)(.+?),? (?:only )?if (.+)")
 _ASKS = re.compile(r"(?i)\b(?:check|see|ask|determine|verify|confirm|decide|know|even|as)\b(?: \w+){0,2}$")
 _KOREAN = re.compile(
     r"(?:만약 |만일 |다만,? |단, )?(.+?(?:"
-    r"경우(?=에는|에|는|[ ,:])|(?<= )[시때](?=에는|에|[ ,])|(?:발생|초과|미만|"
-    r"이상|실패|필요|요청|위반|확인)시(?=에는|에|[ ,])"
+    r"경우(?=에는|에|는|[ ,:])|(?<= )[시때](?=에는|에|는|[ ,:])|(?:발생|초과|미만|"
+    r"이상|실패|필요|요청|위반|확인)시(?=에는|에|[ ,:])"
     r"|(?:[으이하되다라나리지치기않없같크르오우보내]면)(?=[ ,])"
     r"))(?:에는|에|는)?[,:]? (.+)"
 )
 _HEADERS: dict[Role, str] = {
     "step": r"^(?:steps?(?: no\.?| #)?|no\.?|#|seq\.?|단계|순서|순번|번호|연번)$",
     "time": r"\b(?:sla|time|timing|timeframe|timeline|deadline"
-    r"|due|within|target|turnaround|minutes|hours|days)(?![a-z])|기한|시한|시간|기간",
+    r"|due|within|target|turnaround|by when|complete by|minutes|hours|days)(?![a-z])|기한|시한|시간|기간",
     "action": r"\b(?:actions?|then|response|do|resolution|procedure|handling|remedy"
     r"|decision|outcome|instructions?|task|treatment|solution|next step|escalate to|approver)\b"
     r"|조치|처리|대응|절차|방법|결재|승인|해결",
@@ -50,6 +52,7 @@ _HEADERS: dict[Role, str] = {
 _PLAIN_HEADER = re.compile(
     r"(?i)conditions?|if\W*|when\W*|situation|scenario|case|trigger|조건|상황|경우|구분"
 )
+_LONGEST_HEADER = 200
 _NOTHING = {"", "-", "–", "—", "n/a", "none", "없음", "해당 없음"}
 
 
@@ -65,13 +68,17 @@ class Rule:
 
 
 def rules_in(text: str) -> tuple[list[Rule], list[str]]:
-    """The conditions of a paragraph, and the sentences that open like one but cannot be parted."""
+    """The conditions of a paragraph, and the sentences that look like one but cannot be parted."""
     rules: list[Rule] = []
     unclear = []
     for sentence in _SENTENCE_END.split(text):
         if len(sentence) <= MAX_CONDITION_LENGTH and (parts := _parted(sentence)):
-            rules.append(rule_of(*parts))
-        elif _LEADING.match(sentence):
+            condition, action = parts
+            while (joint := _NEXT_BRANCH.search(action)) and (parts := _parted(action[joint.end() :])):
+                rules.append(rule_of(condition, action[: joint.start()]))
+                condition, action = parts
+            rules.append(rule_of(condition, action))
+        elif _LEADING.match(sentence) or _MENTIONS_IF.search(sentence):
             unclear.append(sentence)
     return rules, unclear
 
@@ -109,6 +116,8 @@ def _parted(sentence: str) -> tuple[str, str] | None:
     if found := _KOREAN.match(sentence):
         return found[1], found[2]
     if (found := _TRAILING.match(sentence)) and not _ASKS.search(found[1]):
+        if _PAUSE.search(found[2]) or _THEN.search(found[2]):  # "Count it and if it is short, call us"
+            return _parted(f"if {found[2]}") if re.search(r"\b(?:and|but|then|so)$", found[1]) else None
         return found[2].rstrip("."), found[1]
     return None
 
@@ -121,12 +130,28 @@ def _is_inside_condition(text: str, pause: re.Match[str]) -> bool:
     return bool(more and (_PAUSE.search(text, more.end()) or _THEN.search(text, more.end())))
 
 
-def roles_of(headers: list[str]) -> list[Role]:
+def headed(table: Table) -> Table:
+    """The table with a header, if its first row is really its first step or condition."""
+    first, *others = table.headers
+    if re.fullmatch(r"(?i)(?:step ?)?0?1(?:[.)]|단계)?", first):
+        names = ["Step"]
+    elif others and re.match(r"(?i)(?:if|when) \w+ \w+ \w", first):
+        names = ["Condition", "Action"]
+    elif max(map(len, table.headers)) > _LONGEST_HEADER:
+        names = []
+    else:
+        return table
+    return Table(names + [""] * (len(table.headers) - len(names)), [table.headers, *table.rows])
+
+
+def roles_of(table: Table) -> list[Role]:
+    # Korean forms space their headers out: "기 한".
+    headers = [re.sub(r"(?<=[가-힣]) (?=[가-힣](?: |$))", "", header) for header in table.headers]
     roles: list[Role] = [
         next((role for role, pattern in _HEADERS.items() if re.search(pattern, header.lower())), "other")
         for header in headers
     ]
-    # "Issue type" and "처리 기준" have words of two roles. A table reads from its condition to its action.
+    # A table reads from its condition to its action, whatever the first column is called.
     if "condition" not in roles and "step" not in roles and "action" in roles[1:]:
         roles[0] = "condition"
     if "action" not in roles and "condition" in roles and "time" in roles:

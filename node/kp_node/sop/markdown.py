@@ -91,8 +91,8 @@ class _Reader:
                 case "code_block" | "html_block":  # In a typed procedure, an indented line is a sub-step.
                     for text in self._without_markup(token.content).splitlines():
                         self._add(Passage(text, indent=_LIST_INDENT * (token.type == "code_block")))
-                case "definition" if str(token.meta["label"]).startswith("^"):
-                    self._add(Passage(f"[{token.meta['label']}]: {token.meta['url']}", literal=True))
+                case "definition" if token.map:  # Of a link, or a footnote of one word
+                    self._add(Passage("\n".join(self._source[slice(*token.map)]), literal=True))
 
     def _add(self, passage: Passage) -> None:
         indent = passage.indent + _LIST_INDENT * max(0, len(self._numbers) - bool(self._label))

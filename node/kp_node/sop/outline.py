@@ -58,7 +58,7 @@ def outline(pieces: list[Piece], metadata: DocumentMetadata, warnings: list[str]
     _check_size(pieces)
     pieces = [_labelled(piece) if isinstance(piece, Passage) else piece for piece in pieces]
     pieces = [piece for piece in pieces if not isinstance(piece, Passage) or piece.text or piece.label]
-    pieces = list(_with_tabbed_tables(_without_contents(pieces, warnings)))
+    pieces = list(_with_tabbed_tables(_unbroken(_without_contents(pieces, warnings))))
     levels = _heading_levels([piece for piece in pieces if isinstance(piece, Passage)])
     blocks: list[Block] = []
     lists = _OpenLists()
@@ -128,6 +128,31 @@ def _without_contents(pieces: list[Piece], warnings: list[str]) -> list[Piece]:
         listed = "; ".join(re.sub(r"\.{4,}", " ", p.text) for p in run if isinstance(p, Passage))
         warnings.append(f"Left out the table of contents: {quoted(listed)}")
     return kept
+
+
+def _unbroken(pieces: list[Piece]) -> list[Piece]:
+    """Join the lines of a sentence that its author broke by hand."""
+
+    def goes_on(above: Piece, below: Piece) -> bool:
+        if not (isinstance(above, Passage) and isinstance(below, Passage)):
+            return False
+        plain = all(p.level is None and not (p.literal or p.bold or "\t" in p.text) for p in (above, below))
+        unfinished = above.text.endswith(",") or (len(above.text) > 40 and above.text[-1].isalpha())
+        return (
+            plain and unfinished and above.size == below.size and not below.label and below.text[0].islower()
+        )
+
+    runs: list[list[Piece]] = []
+    for piece in pieces:
+        if not (runs and goes_on(runs[-1][-1], piece)):
+            runs.append([])
+        runs[-1].append(piece)
+    return [
+        replace(run[0], text=" ".join(line.text for line in run if isinstance(line, Passage)))
+        if isinstance(run[0], Passage)
+        else run[0]
+        for run in runs
+    ]
 
 
 def _with_tabbed_tables(pieces: list[Piece]) -> Iterator[Piece]:

@@ -3,11 +3,22 @@
 Each heading and each numbered step opens a node, and all other text joins the node that is open.
 """
 
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from kp_node.sop.conditions import Role, Rule, labelled, lead_in, roles_of, rule_in_row, rule_of, rules_in
+from kp_node.sop.conditions import (
+    Role,
+    Rule,
+    headed,
+    labelled,
+    lead_in,
+    roles_of,
+    rule_in_row,
+    rule_of,
+    rules_in,
+)
 from kp_node.sop.coverage import missing_text
 from kp_node.sop.document import BULLET, Block, Heading, ListItem, Paragraph, ParseResult, Table, quoted
 from kp_node.sop.extraction import ExtractionResult
@@ -15,6 +26,7 @@ from kp_node.sop.outline import title_heading
 from kp_proto.errors import ValidationError
 from kp_proto.units import GENERAL_DOMAIN, Condition, DecisionNode
 
+_FILE_NAME = re.compile(r"(?i)^Microsoft Word - |\.(?:docx?|odt|hwpx?)$|^(?:untitled|\(anonymous\))$")
 _OPENING = "Introduction"
 _LONGEST_BRANCH = 30  # Items after "If …:" that are read as its action
 
@@ -56,7 +68,10 @@ def extract_by_rules(parsed: ParseResult) -> ExtractionResult:
     headings = (block.text for block in parsed.blocks if isinstance(block, Heading))
     prose = (block.text for block in parsed.blocks if isinstance(block, Paragraph))
     return ExtractionResult(
-        name=title or parsed.metadata.title or next(headings, "") or "Untitled procedure",
+        name=title
+        or _FILE_NAME.sub("", parsed.metadata.title or "")
+        or next(headings, "")
+        or "Untitled procedure",
         domain=GENERAL_DOMAIN,
         description=next(prose, ""),
         decision_tree=nodes,
@@ -94,7 +109,7 @@ class _Tree:
                     elif node.depth >= 0 and not isinstance(ahead, ListItem):
                         self._doubt(f"Kept text after the last step with {quoted(node.step)}", text)
             case Table():
-                self._table(block)
+                self._table(headed(block))
 
     def _current(self) -> _Node:
         return self._path[-1] if self._path else self._open(_OPENING, -1)
@@ -140,15 +155,16 @@ class _Tree:
             self._doubt(f"Could not read a time limit as minutes in {quoted(node.step)}", rule.unread_limit)
 
     def _table(self, table: Table) -> None:
-        roles = roles_of(table.headers)
+        roles = roles_of(table)
         self.lines += len(table.rows)
         decides = "condition" in roles and "action" in roles
-        node = self._current()
-        node.lines.append(" | ".join(filter(None, table.headers)))
         if roles[0] == "step" and not decides and table.rows:
             self._step_table(table, roles)
             return
-        if not table.rows:
+        node = self._current()
+        if any(table.headers):
+            node.lines.append(" | ".join(filter(None, table.headers)))
+        if any(table.headers) and not (decides and table.rows):
             self._doubt(f"Kept a table row as text in {quoted(node.step)}", node.lines[-1])
         for row in table.rows:
             if decides and (rule := rule_in_row(table, roles, row)):
@@ -161,7 +177,6 @@ class _Tree:
         columns = range(1, len(roles))
         longest = max(columns, key=lambda column: sum(len(row[column]) for row in table.rows), default=0)
         main = roles.index("action") if "action" in roles else longest
-        self._close(0)
         for count, row in enumerate(table.rows, 1):
             node = self._open_step(row[0] or str(count), 0)
             self._write(node, row[main], [], 0)

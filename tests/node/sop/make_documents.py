@@ -15,7 +15,7 @@ import docx
 from docx.oxml.ns import qn
 from lxml.etree import strip_elements, strip_tags
 
-from tests.node.sop import english, korean
+from tests.node.sop import english, korean, unusual
 
 FOLDER = Path(__file__).with_name("documents")
 SAVED_BY_LIBREOFFICE = {"refunds", "onboarding", "complaints_ko", "alarm_codes"}
@@ -50,7 +50,7 @@ def shrink(path):
 def main(names):
     writers = {
         name: writer
-        for module in (english, korean)
+        for module in (english, korean, unusual)
         for name, writer in inspect.getmembers(module, inspect.isfunction)
         if writer.__module__ == module.__name__ and not name.startswith("_") and name in (names or [name])
     }

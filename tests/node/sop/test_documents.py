@@ -30,6 +30,7 @@ def test_steps_keep_their_numbers_depths_and_words(name):
     assert [[item.label, item.text, item.depth] for item in items] == expected["steps"]
     openings = [node.instruction.split("\n")[0] for node in result.decision_tree]
     assert [text for _, text, _ in expected["steps"] if text not in openings] == []
+    assert set(expected.get("nodes", [])) <= {node.step for node in result.decision_tree}
 
 
 @pytest.mark.parametrize("name", FILES)

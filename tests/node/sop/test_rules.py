@@ -44,6 +44,8 @@ def conditions(text):
         ("If late → call within two (2) days", [("late", "call within two (2) days", 2880)]),
         ("If late, reply within 2-3 days.", [("late", "reply within 2-3 days", 4320)]),
         ("Call the bank if the card is stolen.", [("the card is stolen", "Call the bank", None)]),
+        ("Count it and if it is short, call us.", [("it is short", "call us", None)]),
+        ("If A, go, but if B, stay.", [("A", "go", None), ("B", "stay", None)]),
         ("Check if the card is stolen.", []),
         ("Do not refund, even if they insist.", []),
         ("If A, go; otherwise stay.", [("A", "go", None), ("otherwise", "stay", None)]),

@@ -68,6 +68,8 @@ class Canvas(PDFTextDevice):
         middles = [rule for rule in page.rules if rule[3] - rule[1] < 2][:MAX_PAGE_RULES]
         struck = {word.order: word for word in page.words if middles and _is_struck(word, middles)}
         page.words = _rejoined([word for word in page.words if word.order not in struck])
+        for order, word in enumerate(page.words):
+            word.order = order
         if self._pictures and not page.words and self._hidden:
             page.words, self._hidden = self._hidden, []
             found.append(

@@ -3,6 +3,7 @@
 A PDF is a program, and a few bytes of it can ask a reader for any amount of either.
 """
 
+import os
 import subprocess
 import sys
 
@@ -22,8 +23,12 @@ def read_confined(content: bytes) -> ParseResult:
     if b"%PDF-" not in content[:1024]:
         raise ValidationError("it is broken or not a PDF; export it again")
     command = [sys.executable, "-P", "-m", "kp_node.sop.pdf"]
+    # The reader has no use for the API keys in the environment.
+    settings = {name: value for name, value in os.environ.items() if name.startswith(("PYTHON", "LD_"))}
     try:
-        reader = subprocess.run(command, input=content, capture_output=True, timeout=MAX_PDF_SECONDS)
+        reader = subprocess.run(
+            command, input=content, env=settings, capture_output=True, timeout=MAX_PDF_SECONDS
+        )
     except subprocess.TimeoutExpired:
         raise ValidationError(f"it takes more than {MAX_PDF_SECONDS} s to read; split it") from None
     if reader.returncode:

@@ -34,7 +34,10 @@ def without_furniture(pages: list[Page], warnings: list[str]) -> list[Page]:
     removed: dict[str, str] = {}
     for page, found in zip(pages, edges, strict=True):
         lines = [line for line in found if is_furniture(line, page)]
-        lines = [line for line in lines if not _in_ruled_table(line, page)]
+        marked = {word.order for line in lines for word in line.words}
+        body = [word.baseline for word in page.words if word.order not in marked]
+        # A table's repeated header row is no furniture.
+        lines = [line for line in lines if not _is_ruled_into(line, body, page)]
         for line in lines:
             removed.setdefault(re.sub(r"\d+", "0", line.text), line.text)
         gone = {word.order for line in lines for word in line.words}
@@ -48,6 +51,8 @@ def _edges(page: Page) -> Iterator[Line]:
     rows = rows_of(page.words)
     for inwards, edge in ((rows[:4], 0), (rows[::-1][:4], page.height)):
         near = [line for line in inwards if abs(line.baseline - edge) < 0.12 * page.height]
+        if near:  # A header that is set as a table can reach further in
+            near += [line for line in inwards[len(near) :] if _is_ruled_into(line, [near[0].baseline], page)]
         gaps = [abs(a.baseline - b.baseline) > 1.5 * a.size for a, b in pairwise(inwards)]
         count = max((n + 1 for n, gap in enumerate(gaps[: len(near)]) if gap), default=0)
         yield from (line for line in near[:count] if len(line.cells) < 3 or line is inwards[0])
@@ -63,12 +68,15 @@ def _keys(line: Line, page: Page) -> set[tuple[int, str]]:
     return {(round(line.baseline / 2), variant) for variant in [text, *counted]}
 
 
-def _in_ruled_table(line: Line, page: Page) -> bool:
-    """A table's repeated header row is in the body, and its rules run on into it."""
-    return any(
-        top < line.baseline < bottom
-        and right - left < 3
-        and bottom > _OUTER_MARGIN + 20
-        and top < page.height - _OUTER_MARGIN - 20
+def _is_ruled_into(line: Line, body: list[float], page: Page) -> bool:
+    """Whether upright rules run from a line to the nearest of some baselines."""
+    nearest = min(body, key=lambda baseline: abs(baseline - line.baseline), default=line.baseline)
+    reached, end = sorted((line.baseline, nearest))
+    for top, bottom in sorted(
+        (top, bottom)
         for left, top, right, bottom in page.rules
-    )
+        if right - left < 3 and 50 < left < page.width - 50
+    ):
+        if top <= reached + 2 and bottom > reached:
+            reached = bottom
+    return reached > end

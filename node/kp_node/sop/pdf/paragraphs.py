@@ -115,21 +115,28 @@ def _table_at(lines: list[Line], start: int, wrapping: Wrapping) -> tuple[Cells,
         cells = _cut(line, header, starts)
         if cells is None or abs(line.size - header.size) > 1.5:
             break
-        near = rows and (line.column != above.column or line.baseline - above.baseline < 4 * line.size)
-        # A row is drawn cell by cell, so its second line is drawn before the end of its first.
-        inside = (
-            near
-            and line.column == above.column
-            and line.words[0].order < max(w.order for c in rows[-1] for part in c for w in part.words)
-        )
-        if not (inside or (near and 0 not in cells and wrapping.is_close(above, line))):
-            if len(cells) < 2 or (rows and not near):
+        near = rows and (line.column != above.column or line.baseline - above.baseline < 5 * line.size)
+        # A row is drawn cell by cell, so the lines of one row are drawn in among each other.
+        turn = _first_drawn(line)
+        drawn = max(word.order for cell in rows[-1] for part in cell for word in part.words) if rows else 0
+        same_page = line.column == above.column
+        runs_on = 0 not in cells and wrapping.is_close(above, line) and (turn == drawn + 1 or not same_page)
+        if not (near and (runs_on or (same_page and turn < drawn))):
+            centred = any(
+                after.column == line.column and _first_drawn(after) < turn
+                for after in lines[end + 1 : end + 2]
+            )
+            if (len(cells) < 2 and not centred) or (rows and not near):
                 break
             rows.append([[] for _ in header.cells])
         for column, cell in cells.items():
             rows[-1][column].append(cell)
         end += 1
     return (rows, end) if len(rows) > 1 else ([], start)
+
+
+def _first_drawn(line: Line) -> int:
+    return min(word.order for word in line.words)
 
 
 def _cut(line: Line, header: Line, starts: list[float]) -> dict[int, Line] | None:

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from kp_node.sop.document import BULLET
 from kp_node.sop.labels import split_label
-from kp_node.sop.pdf.canvas import Word
+from kp_node.sop.pdf.canvas import UNREADABLE, Word
 
 
 @dataclass
@@ -85,7 +86,11 @@ def rows_of(words: Iterable[Word]) -> list[Line]:
         if not rows or word.baseline - rows[-1][0].baseline > 0.5 * max(word.size, rows[-1][0].size):
             rows.append([])
         rows[-1].append(word)
-    return [Line(_once(sorted(row, key=lambda word: word.left))) for row in rows]
+    lines = [Line(_once(sorted(row, key=lambda word: word.left))) for row in rows]
+    for line in lines:
+        if line.words[0].text == UNREADABLE:  # Symbol fonts seldom name their bullets
+            line.words[0].text = BULLET
+    return lines
 
 
 def usual_size(words: Iterable[Word]) -> float:

@@ -40,7 +40,7 @@ class Wrapping:
         self._leading = max(
             (step for step in steps if 0.9 < step < 2.6), key=lambda s: (steps[s], -s), default=1.5
         )
-        self._draws_spaces = any(line.words[-1].spaced for line in lines)
+        self._draws_spaces = sum(a.words[-1].spaced for a, _ in full) >= len(full) / 10
 
     def is_close(self, above: Line, below: Line) -> bool:
         return (
@@ -85,6 +85,8 @@ class Wrapping:
             return False
         if above.limit - above.right > 2.2 * above.size:  # Another syllable had room
             return False
-        if self._draws_spaces or _STARTS_NO_WORD.match(tail) or (head.text + tail).strip(".,") in self._words:
+        if _STARTS_NO_WORD.match(tail) or (head.text + tail).strip(".,") in self._words:
             return True
+        if self._draws_spaces:
+            return not {head.text, tail.strip(".,")} <= self._words
         return not (head.text.endswith(_ENDS_A_WORD) or head.text in self._words)

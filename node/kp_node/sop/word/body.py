@@ -105,7 +105,7 @@ class _Reader:
         properties = element.find(W + "pPr")
         own = settings_of(properties)
         styled = self._styles.of_paragraph(own.get("pStyle"))
-        paragraph = _Paragraph(styled)
+        paragraph = _Paragraph(styled | own)
         self._read_inline(element, paragraph, _Run(""))
         for reason, runs in groupby(paragraph.runs, lambda run: run.left_out_as):
             if reason:
@@ -145,14 +145,14 @@ class _Reader:
                     add(_SYMBOLS.get(child.get(W + "char", "").upper(), "□"))
                 case "hyperlink":
                     self._read_inline(child, into, look)
-                    _add_address(into, self._links.get(child.get(_LINK_ID, ""), ""))
+                    self._add_address(into, self._links.get(child.get(_LINK_ID, ""), ""))
                 case "fldChar" if child.get(W + "fldCharType") == "begin":
                     into.fields.append("")
                 case "instrText" if into.fields:
                     into.fields[-1] = (into.fields[-1] + (child.text or ""))[:4096]
                 case "fldChar" if child.get(W + "fldCharType") == "end" and into.fields:
                     if link := _LINK_FIELD.match(into.fields.pop()):
-                        _add_address(into, link[1])
+                        self._add_address(into, link[1])
                 case "footnoteReference" | "endnoteReference" if not look.left_out_as:
                     if (note := self._notes.pop((name, child.get(W + "id")), None)) is not None:
                         self._counts["notes"] += 1
@@ -167,11 +167,20 @@ class _Reader:
                 case _ if self._is_read(child):
                     self._read_inline(child, into, look)
 
+    def _add_address(self, paragraph: _Paragraph, address: str) -> None:
+        shown = "".join(run.text for run in paragraph.runs[-20:])
+        if address and shown and address.removeprefix("mailto:").rstrip("/") not in shown:
+            self._count(len(address))
+            last = paragraph.runs[-1]
+            paragraph.runs.append(_Run(f" ({address})", last.size, last.bold, last.left_out_as))
+
     def _read_run(self, run: Element, into: _Paragraph) -> None:
         own = settings_of(run.find(W + "rPr"))
         settings = into.settings | self._styles.inherited(own.get("rStyle", "")) | own
         look = _Run("", whole(settings.get("sz")) / 2, is_on(settings, "b"))
-        if is_on(settings, "vanish") or 0 < look.size < 3:
+        white = settings.get("color", "").upper() == "FFFFFF" and "highlight" not in settings
+        on_paper = white and next(run.iterancestors(W + "tc", W + "txbxContent"), None) is None
+        if is_on(settings, "vanish") or 0 < look.size < 3 or on_paper:
             look.left_out_as = "hidden text"
         elif is_on(settings, "strike") or is_on(settings, "dstrike"):
             look.left_out_as = "struck-through text"
@@ -223,6 +232,8 @@ class _Reader:
                 texts += [text] + [""] * (min(whole(value(properties, "gridSpan"), 1), MAX_TABLE_COLUMNS) - 1)
                 if len(texts) > MAX_TABLE_COLUMNS:
                     break  # The outline refuses a row this wide
+            self._counts["cells"] += len(texts)
+            check_size(self._counts["cells"], 0)
             grid.append(texts)
         yield grid
 
@@ -241,13 +252,6 @@ def _passage(runs: list[_Run], label: str, settings: Settings) -> Passage:
     worded = [run for run in runs if run.size and re.search(r"[^\W¹²³⁰⁴-⁹]", run.text)] or runs
     size, bold = min(run.size for run in worded), all(run.bold for run in worded)
     return Passage(text, label, indent, size, bold, in_contents="contents" in settings)
-
-
-def _add_address(paragraph: _Paragraph, address: str) -> None:
-    shown = "".join(run.text for run in paragraph.runs[-20:])
-    if address and shown and address.removeprefix("mailto:").rstrip("/") not in shown:
-        last = paragraph.runs[-1]
-        paragraph.runs.append(_Run(f" ({address})", last.size, last.bold, last.left_out_as))
 
 
 def _flat(pieces: list[Piece]) -> str:

@@ -20,6 +20,8 @@ _WANTED = {
         "strike",
         "dstrike",
         "vertAlign",
+        "color",
+        "highlight",
         "outlineLvl",
         "pStyle",
         "rStyle",
@@ -35,6 +37,8 @@ def settings_of(properties: Element | None) -> Settings:
     for child in () if properties is None else properties:
         if name := _WANTED.get(child.tag):
             found[name] = child.get(W + "val", "1")
+        elif child.tag == W + "shd" and child.get(W + "fill", "auto").upper() not in ("AUTO", "FFFFFF"):
+            found["highlight"] = "1"
         elif child.tag == W + "numPr":
             found |= settings_of(child)
         elif child.tag == W + "ind":

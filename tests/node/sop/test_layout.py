@@ -1,0 +1,81 @@
+"""Ways of setting text that the sample documents do not reach."""
+
+import re
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from kp_node.sop import ListItem, parse_docx, parse_pdf
+from kp_node.sop.outline import outline
+from kp_node.sop.pdf.__main__ import read
+from tests.node.sop.pdfs import pdf, stream, text
+from tests.node.sop.writing import Draft, run
+
+PLACES = st.tuples(
+    st.sampled_from([72, 90, 200, 320, 450]),
+    st.integers(3, 62).map(lambda line: 12 * line),
+    st.sampled_from([8, 11, 16]),
+    st.sampled_from(["{}", "1. {}", "{} wraps-", "- {}", "1 {}", "{} " + "long " * 12]),
+    st.booleans(),
+)
+
+
+def test_lists_of_one_scheme_count_on_until_one_restarts():
+    draft = Draft()
+    first = draft.scheme(("upperRoman", "%1."), ("decimal", "%1-%2"))
+    second, third = draft.list_of(first), draft.list_of(first, start=9)
+    for list_id, depth in [(first, 0), (first, 1), (second, 0), (second, 1), (third, 0), (third, 0)]:
+        draft.step("", "Go on.", list_id, depth)
+    labels = [block.label for block in parse_docx(draft.content()).blocks]
+    assert labels == ["I.", "I-1", "II.", "II-1", "IX.", "X."]
+
+
+def test_word_text_that_a_reader_does_not_see_is_listed():
+    draft = Draft()
+    white = '<w:color w:val="FFFFFF"/>'
+    draft.raw(f"<w:p>{run('Pay.')}{run('Pay twice.', white)}</w:p>")
+    draft.raw(f'<w:p><w:pPr><w:shd w:fill="000080"/></w:pPr>{run("On blue.", white)}</w:p>')
+    draft.raw(
+        f"<w:sdt><w:sdtPr><w:showingPlcHdr/></w:sdtPr><w:sdtContent><w:p>{run('Click')}</w:p></w:sdtContent></w:sdt>"
+    )
+    draft.raw("<w:p><w:r><w:drawing/></w:r></w:p>")
+    parsed = parse_docx(draft.content())
+    assert parsed.text == "Pay.\n\nOn blue."
+    assert parsed.warnings == [
+        "Left out hidden text: “Pay twice.”",
+        "Left out the prompt of an empty form field: “Click”",
+        "Left out picture 1",
+    ]
+
+
+def test_a_wrapped_line_is_no_step_and_keeps_only_a_real_hyphen():
+    lead = "Write to the customer about the delay, say what you will do about it, and offer a"
+    lines = [
+        f"1. {lead} fair compen-",
+        "sation.",
+        f"2. {lead} quick follow-",
+        "up call.",
+        f"3. {lead} discount of",
+        "15. Then close it.",
+    ]
+    page = b"".join(text(line, y=600 - 13 * number) for number, line in enumerate(lines))
+    assert parse_pdf(pdf(stream(page))).blocks == [
+        ListItem(f"{lead} fair compensation.", "1."),
+        ListItem(f"{lead} quick follow-up call.", "2."),
+        ListItem(f"{lead} discount of 15. Then close it.", "3."),
+    ]
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(st.lists(PLACES, min_size=1, max_size=20), min_size=1, max_size=3))
+def test_no_word_of_a_pdf_is_lost_wherever_it_stands(pages):
+    drawn, names = [], {"w0x"}
+    for page in pages:
+        content = text("w0x", y=400)
+        for x, y, size, pattern, boxed in page:
+            names.add(name := f"w{len(names)}x")
+            content += text(pattern.format(name), x, y, size)
+            content += f"{x - 4} {y - 3} 130 12 re {x + 126} {y - 3} 60 12 re S\n".encode() * boxed
+        drawn.append(stream(content))
+    parsed = outline(*read(pdf(*drawn)))
+    assert set(re.findall(r"w\d+x", parsed.text + " ".join(parsed.warnings))) == names
