@@ -1,6 +1,7 @@
 """The ledger's entries, and what they cost. Reading never fails on a damaged entry, and never skips one."""
 
 import json
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,7 +9,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from kp_node.boundary.accounting import epsilon_of
+from kp_node.boundary.accounting import CONVERSION_SHARE, RHO_UNIT, epsilon_of
+from kp_proto import limits
 from kp_proto.errors import NotFoundError
 from kp_runtime.database import Database
 
@@ -16,6 +18,9 @@ Entry = dict[str, Any]
 
 UNREADABLE = "unreadable"
 """The kind that stands in for a damaged entry's."""
+
+# Merged budgets add up without limit, and OpenDP overflows on a large ρ. There the textbook bound is used.
+_HIGHEST_CONVERTED = 100
 
 _Count = Annotated[int, Field(ge=0, lt=2**62, strict=True)]
 
@@ -27,7 +32,7 @@ class Charge(BaseModel):
 
 class Terms(BaseModel):
     epsilon: float
-    delta: float = Field(gt=0, lt=1)
+    delta: float = Field(ge=limits.MIN_DELTA, le=limits.MAX_DELTA)
 
 
 class Record(BaseModel):
@@ -126,4 +131,6 @@ def epsilon_spent(db: Database) -> dict[str, float]:
 
 @lru_cache(maxsize=4096)
 def epsilon(rho: int, delta: float) -> float:
+    if rho * RHO_UNIT > _HIGHEST_CONVERTED:
+        return round(rho * RHO_UNIT + 2 * math.sqrt(rho * RHO_UNIT * -math.log(delta * CONVERSION_SHARE)), 6)
     return round(epsilon_of(rho, delta), 6)
