@@ -22,6 +22,7 @@ CERTIFICATE_LIFETIME = timedelta(days=825)
 
 _AUTHORITY, _SERVER = "authority.pem", "server.pem"  # each holds a key, then its certificate
 _WITNESS = "witness.key"
+KEY_FILES = (_AUTHORITY, _SERVER, _WITNESS)
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(hours=1)
 
@@ -35,6 +36,10 @@ def read_witness_key(home: Path) -> Ed25519PrivateKey:
         return Ed25519PrivateKey.from_private_bytes((home / _WITNESS).read_bytes())
     except ValueError:
         raise ValidationError(f"{home / _WITNESS} does not hold a key: restore it from a backup") from None
+
+
+def renewal_time(server: x509.Certificate) -> datetime:
+    return server.not_valid_after_utc - CERTIFICATE_LIFETIME / 2
 
 
 class Authority:
@@ -57,16 +62,25 @@ class Authority:
         _write(home / _AUTHORITY, key, builder.sign(key, hashes.SHA256()))
 
     def certify_server(self, host: str) -> Path:
-        """Issue a fresh certificate for the server's key, and return the file that holds both."""
+        """Return the file of the server's key and certificate, renewed if due or for another host."""
         path = self._home / _SERVER
-        key = _read(path)[0] if path.exists() else new_key()
+        key, current = _read(path) if path.exists() else (new_key(), None)
         address = as_address(host)
         names = x509.SubjectAlternativeName([x509.IPAddress(address) if address else x509.DNSName(host)])
+        if (
+            current
+            and current.extensions.get_extension_for_class(type(names)).value == names
+            and current.not_valid_before_utc <= datetime.now(UTC) < renewal_time(current)
+        ):
+            return path
         expires = datetime.now(UTC) + CERTIFICATE_LIFETIME
         builder = self._leaf("KnowledgePulse coordinator", key.public_key(), expires)
         builder = builder.add_extension(names, critical=False)
         _write(path, key, self._sign(builder, ExtendedKeyUsageOID.SERVER_AUTH))
         return path
+
+    def server_certificate(self) -> x509.Certificate:
+        return _read(self._home / _SERVER)[1]
 
     def certify_client(self, role: str, key: ec.EllipticCurvePublicKey, expires: datetime) -> bytes:
         builder = self._leaf(f"KnowledgePulse {role}", key, expires)

@@ -11,26 +11,30 @@ from dataclasses import dataclass
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from google.protobuf.message import DecodeError
 
+from kp_coordinator import sums
+from kp_coordinator.drafts import Draft
 from kp_coordinator.members import Member
 from kp_coordinator.optimiser import Optimiser
 from kp_proto.advisor import Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError
-from kp_proto.identity import PROTOCOL
+from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.limits import MIN_COHORT
 from kp_proto.masking import unmask
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round, SignedKey
 
+MAX_IMPOSSIBLE_ROUNDS = 3  # Rounds with an impossible sum at which a cycle stops
+
 NOT_CONNECTED = "it is not connected"
 
 _REFUSALS = {
     cycle_pb2.REFUSAL_POLICY: "its privacy policy does not allow this model",
-    cycle_pb2.REFUSAL_VERSION: "it speaks another protocol version",
     cycle_pb2.REFUSAL_ENCODER: "it has another text encoder",
     cycle_pb2.REFUSAL_INVALID: "it found that the plan or round breaks a rule",
     cycle_pb2.REFUSAL_NO_KEY: "it no longer holds its key for this cycle",
     cycle_pb2.REFUSAL_INTERNAL: "it failed, and its own log says why",
+    cycle_pb2.REFUSAL_HOURS: "it is outside the hours in which it trains",
 }
 
 
@@ -63,7 +67,7 @@ class Cycle:
             rounds=rounds,
         )
         self.members: list[str] = []
-        self.rounds = self.void_rounds = 0
+        self.rounds = self.used_rounds = self.impossible_rounds = 0
         self.refused: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
         """Why each member is not in the cohort, refusals included."""
@@ -75,6 +79,10 @@ class Cycle:
     @property
     def cohort(self) -> list[Member]:
         return [seat.member for seat in self._seats]
+
+    @property
+    def void_rounds(self) -> int:
+        return self.rounds - self.used_rounds
 
     @property
     def dropped(self) -> list[str]:
@@ -118,15 +126,23 @@ class Cycle:
                 updates.append(update.values)
             except ProtocolError as error:
                 self._leave_out(member, error)
-        if len(updates) == len(self._seats):
-            self._optimiser.update(unmask(updates, size), len(updates))
-        else:
-            self.void_rounds += 1
+        if len(updates) < len(self._seats):
             self._seats = [seat for seat in self._seats if seat.member.name not in self.left_out]
+        elif sums.is_possible(total := unmask(updates, size), len(updates)):
+            self._optimiser.update(total, len(updates))
+            self.used_rounds += 1
+        else:
+            # The masks hide whose fault it is, so nobody can be left out, and going on only wastes budget.
+            self.impossible_rounds += 1
+            if self.impossible_rounds == MAX_IMPOSSIBLE_ROUNDS:
+                names = ", ".join(sorted(member.name for member in self.cohort))
+                raise CycleError(
+                    f"{MAX_IMPOSSIBLE_ROUNDS} rounds had impossible sums: one of {names} is faulty"
+                )
 
-    def weights(self) -> bytes | None:
-        """The model so far, or None if every round was void."""
-        return self._shape.encode(self._optimiser.result()) if self.rounds > self.void_rounds else None
+    def draft(self) -> Draft:
+        weights = self._shape.encode(self._optimiser.result()) if self.used_rounds else None
+        return Draft(self._shape, weights, self.rounds, self.plan.rounds, self._optimiser.signal())
 
     def absences(self) -> str:
         return "; ".join(f"{name}: {reason}" for name, reason in sorted(self.left_out.items()))
@@ -161,6 +177,8 @@ def _answer(body: bytes | None, expected: str) -> Reply:
         reply = Reply.FromString(body)
     except DecodeError:
         raise ProtocolError("its reply cannot be read") from None
+    if reply.refusal == cycle_pb2.REFUSAL_VERSION:
+        raise _RefusalError(version_mismatch(node=reply.protocol, coordinator=PROTOCOL))
     if reply.HasField("refusal"):
         raise _RefusalError(_REFUSALS.get(reply.refusal, "it refused for a reason that this release lacks"))
     if reply.WhichOneof("answer") != expected:

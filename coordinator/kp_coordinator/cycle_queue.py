@@ -13,6 +13,8 @@ from kp_proto.errors import NotFoundError
 from kp_runtime.database import Database
 from kp_runtime.files import daemon_is_running
 
+MAX_CYCLE_RECORDS = 2000  # Finished cycles that the coordinator remembers
+
 STOPPED = "the coordinator stopped"
 
 _FOLLOW_SECONDS = 0.1
@@ -27,12 +29,17 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    """A cycle that published a model. `members` began it, and `rounds` counts the void ones too."""
+    """A cycle that published a model. `members` began it, and `rounds` counts the void ones too.
+
+    A round is void when a reply is missing, or when its sum is impossible.
+    """
 
     model: str
     version: int
+    note: str
     rounds: int
     void_rounds: int
+    impossible_rounds: int
     members: list[str]
     dropped: list[str]
     refused: dict[str, str]
@@ -81,6 +88,11 @@ def finish(database: Database, id_: int, report: Report | None, error: str | Non
     database.execute(
         "UPDATE cycles SET finished_at = ?, report = ?, error = ? WHERE id = ? AND finished_at IS NULL",
         [timestamp(), json.dumps(asdict(report)) if report else None, error, id_],
+    )
+    database.execute(
+        """DELETE FROM cycles
+           WHERE id <= ? AND finished_at IS NOT NULL AND id NOT IN (SELECT cycle FROM drafts)""",
+        [id_ - MAX_CYCLE_RECORDS],
     )
 
 

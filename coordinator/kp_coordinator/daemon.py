@@ -1,21 +1,23 @@
-"""The running coordinator: two ports and the background tasks, on one event loop."""
+"""The running coordinator: its ports and the background tasks, on one event loop."""
 
 import asyncio
 import logging
+import resource
 import signal
-import sqlite3
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack
-
-from cryptography.hazmat.primitives.serialization import Encoding
+from contextlib import AsyncExitStack, suppress
 
 from kp_coordinator import cycle_queue, members, models
+from kp_coordinator.alarm import Alarm
 from kp_coordinator.authority import Authority
+from kp_coordinator.background import Background
 from kp_coordinator.flower.fleet import fleet_app
 from kp_coordinator.flower.link import Link
 from kp_coordinator.home import Home
-from kp_coordinator.ports import fleet_port, rpc_port
+from kp_coordinator.listening import endpoint
+from kp_coordinator.metrics import Metrics
+from kp_coordinator.operations import operations_port
+from kp_coordinator.ports import ServerCertificate, fleet_port, rpc_port
 from kp_coordinator.rpc.membership import Membership
 from kp_coordinator.rpc.pool import Pool
 from kp_coordinator.rpc.witness import witness_handler
@@ -24,7 +26,8 @@ from kp_coordinator.trainer import Trainer
 from kp_coordinator.witness import Witness
 
 _TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database
-_RETRY_SECONDS = 1
+_SLOW_TICK_SECONDS = 1
+_RENEWAL_SECONDS = 3600
 _DELIVERY_SECONDS = 10
 
 _log = logging.getLogger(__name__)
@@ -39,6 +42,10 @@ def serve(home: Home, *, until_idle: bool = False) -> None:
     async def main() -> None:
         await _Daemon(home).serve(until_idle)
 
+    # The usual soft limit of 1,024 open files is too few for a large federation's connections.
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS refuses its own hard limit
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     asyncio.run(main())
 
 
@@ -48,8 +55,14 @@ class _Daemon:
         self._authority = Authority(home.path)
         self._link = Link()
         self._witness = Witness(home.database, self._authority.witness_key)
-        self._membership = Membership(home.database, self._authority, self._witness)
-        self._trainer = Trainer(home, self._link)
+        self._membership = Membership(home.database, self._authority, self._witness, home.settings.encoder)
+        self._certificate = ServerCertificate(self._authority, home.settings.host)
+        self._metrics = Metrics()
+        self._metrics.online.set_function(lambda: len(self._link.online()))
+        self._metrics.expiry.set_function(lambda: self._certificate.expires.timestamp())
+        self._background = Background(self._metrics)
+        self._trainer = Trainer(home, self._link, self._metrics)
+        self._alarm = Alarm(home.database, lambda: self._link.has(members.active(home.database)))
         self._revision = 0
         self._online: list[str] | None = None
 
@@ -57,8 +70,6 @@ class _Daemon:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stop)
         settings = self._home.settings
-        address, pem = settings.listen_address, self._authority.certify_server(settings.host)
-        authority = self._authority.certificate.public_bytes(Encoding.PEM)
         pool = Pool(self._database, settings, self._witness)
         services = [
             self._membership.handler(),
@@ -69,29 +80,41 @@ class _Daemon:
         async with AsyncExitStack() as stack:
             stack.callback(self._witness.save)
             stack.callback(pool.close)
-            await stack.enter_async_context(rpc_port(address, settings.rpc_port, pem, authority, services))
-            await stack.enter_async_context(fleet_port(address, settings.fleet_port, pem, app))
+            stack.callback(self._alarm.close)
+            await stack.enter_async_context(rpc_port(settings, self._certificate, services))
+            await stack.enter_async_context(fleet_port(settings, self._certificate, app))
+            if settings.operations_port:
+                stack.enter_context(operations_port(self._home, self._metrics, self._problems))
             stack.callback(self._home.record_online, None)
-            _log.info("serving on %s, ports %d and %d", address, settings.rpc_port, settings.fleet_port)
-            async with asyncio.TaskGroup() as tasks:
-                for step in (self._notice_changes, self._track_presence, self._save_receipts, self._train):
-                    tasks.create_task(self._repeat(step))
-                if until_idle:
-                    tasks.create_task(self._stop_when_idle())
+            ports = ", ".join(f"{key} {endpoint(*place)}" for key, place in settings.ports.items())
+            _log.info("serving on %s", ports)
+            await self._work(until_idle)
         _log.info("stopped")
 
+    async def _work(self, until_idle: bool) -> None:
+        repeat = self._background.repeat
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(repeat("changes", self._notice_changes, _TICK_SECONDS))
+            tasks.create_task(repeat("presence", self._track_presence, _TICK_SECONDS))
+            tasks.create_task(repeat("receipts", self._save_receipts, _TICK_SECONDS))
+            tasks.create_task(repeat("training", self._train, _TICK_SECONDS))
+            tasks.create_task(repeat("certificate", self._renew_certificate, _RENEWAL_SECONDS))
+            if until_idle:
+                tasks.create_task(self._stop_when_idle())
+            else:
+                tasks.create_task(repeat("schedule", self._alarm.attend, _SLOW_TICK_SECONDS))
+
     def _stop(self) -> None:
+        self._background.stopping.set()
         self._link.close()
         self._membership.close()
 
-    async def _repeat(self, step: Callable[[], Awaitable[None]]) -> None:
-        while not self._link.closed:
-            try:
-                await step()
-            except (OSError, sqlite3.Error) as error:  # a full disk, say: the ports can still serve
-                _log.error("%s: %s", self._home.path, error)
-                await asyncio.sleep(_RETRY_SECONDS)
-            await asyncio.sleep(_TICK_SECONDS)
+    def _problems(self) -> list[str]:
+        failing = [f"the task {name} is failing" for name in sorted(self._background.failing)]
+        return ["stopping"] if self._link.closed else failing
+
+    async def _renew_certificate(self) -> None:
+        self._certificate.renew()  # on the loop, which alone may touch the TLS context
 
     async def _notice_changes(self) -> None:
         if (current := revision(self._database)) != self._revision:

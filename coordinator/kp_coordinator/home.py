@@ -23,7 +23,7 @@ class Home:
         if not (path / SETTINGS).exists():
             raise NotFoundError(f"there is no coordinator in {path}: run `kp-coordinator init`")
         self.path = path
-        self.settings = read_settings(path / SETTINGS, CoordinatorSettings)
+        self.settings = read_settings(path / SETTINGS, CoordinatorSettings, "KP_COORDINATOR")
         self.database = Database(path / DATABASE, FORMAT)
 
     def online(self) -> list[str] | None:
@@ -53,8 +53,8 @@ def initialise(path: Path, choices: dict[str, object]) -> Home:
         Authority.create(path)
         Database(path / DATABASE, FORMAT, create=True).close()
         write_private(path / SETTINGS, settings.as_toml().encode())  # last: it marks the home as whole
-    home = Home(path)
-    if changed := [key for key in choices if getattr(settings, key) != getattr(home.settings, key)]:
+    home, written = Home(path), read_settings(path / SETTINGS, CoordinatorSettings)
+    if changed := [key for key in choices if getattr(settings, key) != getattr(written, key)]:
         raise ValidationError(f"{path / SETTINGS} already exists: edit it to change {', '.join(changed)}")
     Authority(path).certify_server(home.settings.host)
     return home

@@ -1,6 +1,10 @@
-"""The shared models: a name and a tool list from a SKILL.md, and every version that a cycle published."""
+"""The shared models: a name and a tool list from a SKILL.md, and their latest versions.
+
+A version number never names two contents, so a rollback publishes old weights under a new number.
+"""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +12,11 @@ from kp_coordinator.schema import advance_revision
 from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, NotFoundError, ValidationError
-from kp_proto.limits import MAX_SKILL_BYTES
+from kp_proto.limits import MAX_MODELS
 from kp_runtime.database import Database
+from kp_runtime.files import read_skill_text
+
+MAX_MODEL_VERSIONS = 20  # Versions of a model that the coordinator keeps
 
 
 @dataclass(frozen=True)
@@ -30,28 +37,40 @@ class Version:
     weights: bytes
 
 
+@dataclass(frozen=True)
+class Record:
+    """A version without its weights. `parent` is the one that its training started from."""
+
+    model: str
+    version: int
+    parent: int | None
+    published_at: str
+    tools: list[str]
+    encoder: str
+    note: str
+
+
 def add(database: Database, path: Path, encoder: str) -> Listing:
     """Offer a skill's model, or give it a new tool list from the next cycle on."""
     from kp_proto.skill_md import parse_skill
 
     path = path / "SKILL.md" if path.is_dir() else path
-    with path.open("rb") as file:
-        content = file.read(MAX_SKILL_BYTES + 1)
     try:
-        if len(content) > MAX_SKILL_BYTES:
-            raise ValidationError(f"a SKILL.md has at most {MAX_SKILL_BYTES} bytes")
-        skill = parse_skill(content.decode("utf-8-sig"))
+        skill = parse_skill(read_skill_text(path))
         if skill.problems:
             raise ValidationError("; ".join(map(str, skill.problems)))
         if not skill.tool_names:
             raise ValidationError("`allowed-tools` names no tool, so a model has nothing to advise")
         Shape(tuple(skill.tool_names), encoder)  # refuses a model that no node would take
-    except (KPError, UnicodeDecodeError) as error:
+    except KPError as error:
         raise ValidationError(f"{path}: {error}") from None
+    if database.value("SELECT count(*) FROM models WHERE name != ?", [skill.name]) >= MAX_MODELS:
+        raise ValidationError(f"a federation has at most {MAX_MODELS} models")
     database.execute(
         "INSERT INTO models VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET tools = excluded.tools",
         [skill.name, json.dumps(list(skill.tool_names))],
     )
+    advance_revision(database)  # the next cycle may now be sooner
     return find(database, skill.name)
 
 
@@ -79,12 +98,65 @@ def latest(database: Database, name: str) -> Version | None:
     return Version(**rows[0] | {"tools": json.loads(rows[0]["tools"])}) if rows else None
 
 
-def publish(database: Database, name: str, shape: Shape, weights: bytes) -> int:
+def history(database: Database, name: str) -> list[Record]:
+    """The versions that are kept, newest first."""
+    find(database, name)
+    rows = database.rows(
+        """SELECT model, version, parent, published_at, tools, encoder, note
+           FROM model_versions WHERE model = ? ORDER BY version DESC""",
+        [name],
+    )
+    return [Record(**row | {"tools": json.loads(row["tools"])}) for row in rows]
+
+
+def publish(database: Database, name: str, shape: Shape, weights: bytes, note: str = "") -> Record:
     with database.transaction():
-        version = (find(database, name).version or 0) + 1
-        database.execute(
-            "INSERT INTO model_versions VALUES (?, ?, ?, ?, ?, ?)",
-            [name, version, timestamp(), json.dumps(list(shape.tools)), shape.encoder, weights],
+        parent = find(database, name).version
+        content = {"tools": json.dumps(shape.tools), "encoder": shape.encoder, "weights": weights}
+        return _append(database, name, content | {"parent": parent, "note": note})
+
+
+def republish(database: Database, name: str, version: int, note: str) -> Record:
+    """Make a kept version current again. It keeps its parent, so a second rollback goes further back."""
+    with database.transaction():
+        (row,) = database.rows(
+            "SELECT * FROM model_versions WHERE model = ? AND version = ?", [name, version]
         )
-        advance_revision(database)
-    return version
+        return _append(database, name, row | {"note": f"version {version}, {note}"})
+
+
+def roll_back(database: Database, name: str, version: int | None, encoder: str) -> Record:
+    """Return to `version`, by default the one before the current. No cycle of it may be running."""
+    with database.transaction():
+        if not (kept := history(database, name)):
+            raise NotFoundError(f"{name} has never been trained")
+        wanted = kept[0].parent if version is None else version
+        if not (target := next((record for record in kept if record.version == wanted), None)):
+            missing = "no earlier version" if version is None else f"no version {version}"
+            raise NotFoundError(f"{name} has {missing}: `kp-coordinator models history` shows those kept")
+        if target is kept[0]:
+            raise ValidationError(f"version {version} of {name} is the current one already")
+        if target.encoder != encoder:
+            raise ValidationError(
+                f"version {target.version} of {name} needs the encoder {target.encoder}: "
+                "set `encoder` in coordinator.toml to that first"
+            )
+        # What an interrupted cycle left grew from the version that is being given up.
+        database.execute("DELETE FROM drafts WHERE cycle IN (SELECT id FROM cycles WHERE model = ?)", [name])
+        return republish(database, name, target.version, "brought back by a rollback")
+
+
+def _append(database: Database, name: str, columns: Mapping[str, object]) -> Record:
+    version = max(find(database, name).version or 0, database.value("SELECT number FROM version_floor")) + 1
+    database.execute(
+        """INSERT INTO model_versions
+           VALUES (:model, :version, :published_at, :tools, :encoder, :weights, :parent, :note)""",
+        {**columns, "model": name, "version": version, "published_at": timestamp()},
+    )
+    database.execute(
+        """DELETE FROM model_versions WHERE model = ?1 AND version NOT IN
+           (SELECT version FROM model_versions WHERE model = ?1 ORDER BY version DESC LIMIT ?2)""",
+        [name, MAX_MODEL_VERSIONS],
+    )
+    advance_revision(database)
+    return history(database, name)[0]

@@ -71,6 +71,10 @@ class Optimiser:
             self._shape.risk_head(weights)[:] = self._shape.risk_head(self._start)
         return weights
 
+    def signal(self) -> float:
+        """A measure of how many units the cycle had, whatever its number of rounds. It is at least 1."""
+        return self._signal() * math.sqrt(self._rounds) if self._updates else 1.0
+
     def _signal(self) -> float:
         """How long a round's sum would be if all its units agreed, in standard deviations of the noise."""
         return max(float(self._counts[UNITS]) / self._updates / COUNT_WEIGHT, 1.0)

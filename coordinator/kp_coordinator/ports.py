@@ -1,98 +1,79 @@
-"""The two ports that members dial, both on the running event loop."""
+"""The two ports that members dial, both on the running event loop, and their certificate."""
 
-import asyncio
-import os
+import logging
 import socket
+import ssl
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
-from ipaddress import IPv4Address, IPv6Address
-from pathlib import Path
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 import grpc
-import uvicorn
+from cryptography.hazmat.primitives.serialization import Encoding
 from starlette.types import ASGIApp
 
-from kp_proto.errors import KPError
+from kp_coordinator.authority import Authority
+from kp_coordinator.connections import GRACE_SECONDS, MAX_STRANGER_SECONDS, serving
+from kp_coordinator.listening import PortError, endpoint, listen
+from kp_coordinator.settings import CoordinatorSettings
 from kp_proto.limits import MAX_MESSAGE_BYTES
 
-Address = IPv4Address | IPv6Address
+_RPC_OPTIONS = {
+    "grpc.so_reuseport": 0,
+    "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
+    "grpc.server_handshake_timeout_ms": MAX_STRANGER_SECONDS * 1000,
+    "grpc.max_connection_idle_ms": 300_000,  # or each partition would leave a connection behind
+}
 
-_GRACE_SECONDS = 2
-_KEEP_ALIVE_SECONDS = 75  # longer than a client's, so that we never close a connection it is about to use
-
-
-class PortError(KPError):
-    code = "PORT_ERROR"
-
-
-def _endpoint(address: Address, port: int) -> str:
-    return f"[{address}]:{port}" if address.version == 6 else f"{address}:{port}"
+_log = logging.getLogger(__name__)
 
 
-def _listen(address: Address, port: int, setting: str) -> socket.socket:
-    family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
-    try:
-        return socket.create_server((str(address), port), family=family)
-    except OSError as error:
-        raise PortError(
-            f"cannot listen on {_endpoint(address, port)}: {os.strerror(error.errno or 0)}; "
-            f"see `listen` and `{setting}` in coordinator.toml"
-        ) from None
+class ServerCertificate:
+    """Both ports show the latest certificate to each new connection."""
+
+    def __init__(self, authority: Authority, host: str) -> None:
+        self._authority, self._host = authority, host
+        self._pem = b""
+        self.context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.renew()
+
+    def renew(self) -> None:
+        """Renew it if it is due."""
+        path = self._authority.certify_server(self._host)
+        if (pem := path.read_bytes()) != self._pem:
+            self.context.load_cert_chain(path)
+            self.expires = self._authority.server_certificate().not_valid_after_utc
+            if self._pem:
+                _log.info("renewed the server's certificate until %s", self.expires.date())
+            self._pem = pem
+
+    def for_grpc(self) -> grpc.ServerCertificateConfiguration:
+        authority = self._authority.certificate.public_bytes(Encoding.PEM)
+        return grpc.ssl_server_certificate_configuration([(self._pem, self._pem)], authority)
 
 
 @asynccontextmanager
 async def rpc_port(
-    address: Address, port: int, pem: Path, authority: bytes, services: Sequence[grpc.GenericRpcHandler]
+    settings: CoordinatorSettings, certificate: ServerCertificate, services: Sequence[grpc.GenericRpcHandler]
 ) -> AsyncIterator[None]:
-    _listen(address, port, "rpc_port").close()  # gRPC's own error does not say what is wrong
-    options = {"grpc.so_reuseport": 0, "grpc.max_receive_message_length": MAX_MESSAGE_BYTES}
-    server = grpc.aio.server(handlers=services, options=list(options.items()))
-    key_and_certificate = pem.read_bytes()
-    credentials = grpc.ssl_server_credentials(
-        [(key_and_certificate, key_and_certificate)], authority, require_client_auth=True
+    listen(settings, "rpc_port").close()  # gRPC's own error does not say what is wrong
+    server = grpc.aio.server(handlers=services, options=list(_RPC_OPTIONS.items()))
+    credentials = grpc.dynamic_ssl_server_credentials(
+        certificate.for_grpc(), certificate.for_grpc, require_client_authentication=True
     )
+    place = endpoint(*settings.ports["rpc_port"])
     try:
-        server.add_secure_port(_endpoint(address, port), credentials)
+        server.add_secure_port(place, credentials)
     except RuntimeError:
-        raise PortError(f"cannot listen on {_endpoint(address, port)}: see `rpc_port`") from None
+        raise PortError(f"cannot listen on {place}: see `rpc_port`") from None
     await server.start()
     try:
         yield
     finally:
-        await server.stop(_GRACE_SECONDS)
+        await server.stop(GRACE_SECONDS)
 
 
-@asynccontextmanager
-async def fleet_port(address: Address, port: int, pem: Path, app: ASGIApp) -> AsyncIterator[None]:
-    listener = _listen(address, port, "fleet_port")
+def fleet_port(
+    settings: CoordinatorSettings, certificate: ServerCertificate, app: ASGIApp
+) -> AbstractAsyncContextManager[None]:
+    listener = listen(settings, "fleet_port")
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    config = uvicorn.Config(
-        app,
-        ssl_certfile=pem,
-        http="h11",  # it bounds the size of a request's head, and httptools does not
-        ws="none",
-        lifespan="off",
-        proxy_headers=False,
-        log_config=None,
-        access_log=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-    )
-    # `Server.serve` would take over the signals, and at the end wait for idle clients to close their TLS.
-    config.load()
-    server = uvicorn.Server(config)
-    server.lifespan = config.lifespan_class(config)
-    await server.startup([listener])
-    try:
-        yield
-    finally:
-        for accepting in server.servers:
-            accepting.close()
-        await _drain(server)
-        for connection in list(server.server_state.connections):
-            connection.transport.abort()
-        await _drain(server)  # the calls that began meanwhile, or were still reading their bodies
-
-
-async def _drain(server: uvicorn.Server) -> None:
-    if calls := server.server_state.tasks:
-        await asyncio.wait(calls, timeout=_GRACE_SECONDS)
+    return serving(listener, app, certificate.context, settings.round_timeout_seconds)

@@ -1,12 +1,13 @@
-"""Becoming a home's daemon, for good (`run`) or for the length of one `train`."""
+"""Becoming a home's daemon, for good (`run`) or for one `train`, and the changes that must not cross it."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kp_coordinator import cycle_queue
+from kp_coordinator import cycle_queue, drafts, models
 from kp_coordinator.cycle_queue import Outcome
 from kp_coordinator.home import Home
+from kp_proto.errors import ValidationError
 from kp_runtime.files import daemon_is_running, daemon_lock
 
 
@@ -15,6 +16,7 @@ def _in_charge(home: Home) -> Iterator[None]:
     """Take the lock, and clear away what a killed daemon left. The slow import of Flower follows."""
     with daemon_lock(home.path):
         home.record_online(None)
+        drafts.publish_orphans(home.database)
         cycle_queue.abandon_all(home.database)
         try:
             yield
@@ -27,6 +29,13 @@ def run(home: Home) -> None:
         from kp_coordinator.daemon import serve
 
         serve(home)
+
+
+def roll_back(home: Home, name: str, version: int | None) -> models.Record:
+    with home.database.transaction():
+        if cycle_queue.is_busy(home.database, name) and daemon_is_running(home.path):
+            raise ValidationError(f"a cycle of {name} would overwrite the rollback: wait until it has ended")
+        return models.roll_back(home.database, name, version, home.settings.encoder)
 
 
 def train(home: Home, name: str | None, rounds: int | None, tell: Callable[[str], None]) -> list[Outcome]:

@@ -16,12 +16,13 @@ MAX_TIMEOUT_SECONDS = 3600  # Longest wait for the replies to an offer or a roun
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 
+Address = IPv4Address | IPv6Address
 Port = Annotated[int, Field(ge=1, le=65535)]
 Writes = Annotated[int, Field(ge=1, le=10**9)]
 Timeout = Annotated[float, Field(gt=0, le=MAX_TIMEOUT_SECONDS)]
 
 
-def as_address(host: str) -> IPv4Address | IPv6Address | None:
+def as_address(host: str) -> Address | None:
     try:
         return ip_address(host)
     except ValueError:
@@ -33,6 +34,8 @@ class CoordinatorSettings(Settings):
     listen: IPvAnyAddress | None = None
     rpc_port: Port = 7443
     fleet_port: Port = 7444
+    operations_port: Port | None = None
+    operations_listen: IPv4Address = IPv4Address("127.0.0.1")
     rounds: int = Field(default=DEFAULT_ROUNDS, ge=1, le=MAX_ROUNDS)
     encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^[1-9][0-9]{0,4}-[0-9a-f]{64}$")
     offer_timeout_seconds: Timeout = 300
@@ -57,10 +60,12 @@ class CoordinatorSettings(Settings):
     def _check_ports(self) -> Self:
         if self.rpc_port == self.fleet_port:
             raise ValueError("rpc_port and fleet_port must differ")
+        if self.operations_port in (self.rpc_port, self.fleet_port):
+            raise ValueError("operations_port must not be a port that members dial")
         return self
 
     @property
-    def listen_address(self) -> IPv4Address | IPv6Address:
+    def listen_address(self) -> Address:
         if self.listen:
             return ip_address(str(self.listen))
         if self.host.rpartition(".")[2] == "localhost":
@@ -70,7 +75,17 @@ class CoordinatorSettings(Settings):
             return address
         return IPv6Address("::") if isinstance(address, IPv6Address) else IPv4Address("0.0.0.0")
 
+    @property
+    def ports(self) -> dict[str, tuple[Address, int]]:
+        """Where the daemon listens, by the name of the setting."""
+        ports = {key: (self.listen_address, getattr(self, key)) for key in ("rpc_port", "fleet_port")}
+        if self.operations_port:
+            ports["operations_port"] = (self.operations_listen, self.operations_port)
+        return ports
+
     def as_toml(self) -> str:
         template = Template(files("kp_coordinator").joinpath("coordinator.toml").read_text(encoding="utf-8"))
         listen = f'listen = "{self.listen}"' if self.listen else '# listen = "0.0.0.0"'
-        return template.substitute(dict(self), listen=listen)
+        port = self.operations_port
+        operations = f"operations_port = {port}" if port else "# operations_port = 7445"
+        return template.substitute(dict(self), listen=listen, operations_port=operations)

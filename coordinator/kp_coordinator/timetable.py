@@ -128,7 +128,8 @@ def _first_slot(schedule: Schedule, earliest: datetime) -> datetime:
 
 def _worthwhile_from(database: Database, schedule: Schedule, now: datetime) -> dict[str, datetime]:
     rows = database.execute(
-        "SELECT name, first_at, last_at, backlog_days FROM models LEFT JOIN spending ON model = name ORDER BY 1"
+        """SELECT name, first_at, last_at, backlog_days
+           FROM models LEFT JOIN spending ON model = name ORDER BY name"""
     )
     return {
         model: schedule.worthwhile_from(

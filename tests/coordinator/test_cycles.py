@@ -58,7 +58,9 @@ def test_a_cycle_publishes_the_model_of_the_plain_sums_and_the_next_starts_from_
     assert report == {
         "model": name,
         "version": 1,
+        "note": "",
         "rounds": 3,
+        "impossible_rounds": 0,
         "void_rounds": 0,
         "members": names(nodes),
         "dropped": [],
@@ -234,9 +236,10 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
 
     nodes[0].script = lambda member, number, reply: reply
     training = deployment.spawn("train", "--rounds", 2, "--json")
-    wait_until(lambda: models.find(database, "a").version == 2)
+    wait_until(lambda: models.find(database, "a").version == 3)
+    assert models.history(database, "a")[1].note == "stopped after 1 of 40 rounds"  # saved before the kill
     for node in nodes:  # it stays until each connected member has the model
         with node.channel(node.tls_key, node.certificate) as node.rpc:
-            assert node.fetch("a").version == 2
+            assert node.fetch("a").version == 3
     result = finished(training)
     assert result.returncode == 0 and json.loads(result.stdout)[0]["members"] == names(nodes)

@@ -77,7 +77,7 @@ def test_a_run_leaves_no_message_or_object_behind(link):
             assert state.num_message_ins() == 1
 
         assert state.num_message_ins() == len(state.object_store) == len(state._object_push_sessions) == 0
-        assert state.get_run_status({grid.run.run_id})[grid.run.run_id].status == Status.FINISHED
+        assert not state.get_run_status({grid.run.run_id})
     assert len(state.fab_store) == 1
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kp_coordinator.cli import members, pool, service, training
+from kp_coordinator.cli import members, pool, scheduling, service, training, upkeep
 from kp_runtime import terminal
 
 app = terminal.new_app(
@@ -26,7 +26,8 @@ def choose_home(
 
 for command in (service.init, service.run, service.status, members.invite, members.members, members.revoke):
     app.command()(command)
-app.command()(training.train)
+for upkeep_command in (training.train, scheduling.schedule, upkeep.doctor, upkeep.backup, upkeep.restore):
+    app.command()(upkeep_command)
 app.add_typer(training.models_app, name="models")
 app.add_typer(pool.pool_app, name="pool")
 

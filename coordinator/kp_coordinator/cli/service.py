@@ -2,6 +2,7 @@
 
 import signal
 import sys
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -49,8 +50,8 @@ def run(context: typer.Context) -> None:
 
 
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Show whether the daemon is serving, and who is connected."""
-    from kp_coordinator import cycle_queue, members, models
+    """Show whether the daemon is serving, who is connected, and when it will next train."""
+    from kp_coordinator import cycle_queue, members, models, timetable
     from kp_coordinator.authority import read_witness_key
     from kp_coordinator.pool import catalogue
     from kp_proto.identity import fingerprint, identity_of
@@ -67,11 +68,13 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         "pool": catalogue.size(home.database),
         "training": online is not None and cycle_queue.is_busy(home.database),
     }
+    overview = asdict(timetable.overview(home.database))
     if as_json:
-        print_json(facts)
+        print_json(facts | overview)
     else:
         answers = {key: "yes" if value else "no" for key, value in facts.items() if isinstance(value, bool)}
-        print_fields(facts | answers | {"online": ", ".join(online or ["none"])})
+        plans = {key: value for key, value in overview.items() if value is not None} or {"schedule": "off"}
+        print_fields(facts | answers | {"online": ", ".join(online or ["none"])} | plans)
 
 
 def _addresses(home: "Home") -> dict[str, object]:

@@ -50,6 +50,44 @@ def list_models(context: typer.Context, as_json: JsonOption = False) -> None:
         say("No models yet: run `kp-coordinator models add SKILL.md`.")
 
 
+@models_app.command("history")
+def model_history(
+    context: typer.Context,
+    name: Annotated[str | None, typer.Argument(help="The model. By default, each in turn.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the versions that are kept, newest first."""
+    from kp_coordinator import models
+
+    database = open_home(context).database
+    names = [model.name for model in models.listings(database)] if name is None else [name]
+    records = [record for model in names for record in models.history(database, model)]
+    if as_json:
+        print_json([asdict(record) for record in records])
+    elif records:
+        rows = ((kept.model, kept.version, kept.published_at, len(kept.tools), kept.note) for kept in records)
+        print_table(("Name", "Version", "Published", "Tools", "Note"), rows)
+    else:
+        say("No version yet: run `kp-coordinator train`.")
+
+
+@models_app.command("rollback")
+def roll_back(
+    context: typer.Context,
+    name: Annotated[str, typer.Argument(help="The model.")],
+    version: Annotated[int | None, typer.Argument(help="By default, the one before the current.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Publish an earlier version again, under a new number. Every node gets it, at once or on its return."""
+    from kp_coordinator import running
+
+    record = running.roll_back(open_home(context), name, version)
+    if as_json:
+        print_json(asdict(record))
+    else:
+        say(f"Published {record.model} version {record.version}: {record.note}.")
+
+
 def train(
     context: typer.Context,
     name: Annotated[str | None, typer.Argument(help="The model. By default, each in turn.")] = None,
@@ -79,6 +117,10 @@ def _print_report(report: "Report") -> None:
         f"Published {report.model} version {report.version}: {len(report.members)} nodes, "
         f"{report.rounds} rounds ({report.void_rounds} void), {report.seconds_per_round:.2f} s a round."
     )
+    if report.note:
+        say(f"  {report.note}")
+    if report.impossible_rounds:
+        say(f"  {report.impossible_rounds} of the void rounds had an impossible sum: a node is faulty")
     for name in report.dropped:
         say(f"  {name} dropped out")
     for name, reason in report.refused.items():

@@ -98,6 +98,7 @@ class _Door:
             return _NO_LENGTH
         if int(headers["content-length"]) > BODY_LIMITS[scope["path"]]:
             return _TOO_LARGE
+        scope["state"]["keep"]()
         # Flower's middlewares wrap `receive`; only the server's own tells cheaply of a lost connection.
         scope["state"].update(member=member, node_id=self._link.register(member), hang_up=receive)
         return self._link.app
@@ -109,6 +110,7 @@ class _Desk:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         authenticate_node(Request(scope))
+        scope["state"]["keep"](scope["state"]["member"].name)
         request = scope["state"]["protobuf_request"]
         session = self._link.session(scope["state"]["node_id"])
         if isinstance(request, PushMessagesRequest):

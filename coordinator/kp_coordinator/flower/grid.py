@@ -16,6 +16,7 @@ from flwr.proto.control_pb2 import StartRunRequest
 from flwr.proto.fab_pb2 import Fab
 from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.task_pb2 import Task
+from flwr.server.superlink.linkstate import InMemoryLinkState, LinkState
 from flwr.serverapp import Grid
 from flwr.supercore.constant import TaskType
 from flwr.supercore.run import Run
@@ -137,6 +138,27 @@ def open_run(link: Link) -> Iterator[LinkGrid]:
     finally:
         runtime_handlers.push_task_output(output, state, task)
         state.cleanup_run(task.run_id)
+        _forget_runs(state)
+
+
+def _forget_runs(state: LinkState) -> None:
+    """Flower has no call that deletes a finished run, and would keep these records of each for ever."""
+    assert isinstance(state, InMemoryLinkState)
+    with state.lock:
+        for records in (
+            state.run_ids,
+            state.flwr_aid_to_run_ids,
+            state.run_series_store,
+            state.run_series_context_store,
+            state.run_connector_store,
+            state.task_store,
+            state.task_token_store,
+            state.task_token_to_task_id,
+            state.task_logs,
+            state.task_usage_store,
+            state.task_event_store,
+        ):
+            records.clear()
 
 
 def _bundle() -> bytes:

@@ -79,6 +79,9 @@ class Link:
     def online(self) -> dict[int, Member]:
         return {node_id: session.member for node_id, session in self._sessions.copy().items()}
 
+    def has(self, members: Collection[Member]) -> bool:
+        return set(members) <= set(self.online().values())
+
     def begin(self, node_id: int, member: Member) -> None:
         self._sessions[node_id] = Session(node_id, member)
         _log.info("%s connected", member.name)

@@ -41,8 +41,7 @@ class MaskedSum(Strategy):
     def aggregate_train(self, server_round: int, replies: Iterable[Message]) -> tuple[None, None]:
         bodies = self._bodies(replies)
         if self._link.closed and len(bodies) < len(self._cycle.cohort):
-            self._cycle.void_rounds += 1  # through no node's fault
-            raise CycleError(STOPPED)
+            raise CycleError(STOPPED)  # the round is void through no node's fault
         self._cycle.take_updates(bodies)
         self._after_round()
         return None, None

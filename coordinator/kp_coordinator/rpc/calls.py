@@ -1,6 +1,8 @@
 """What every gRPC method shares: the caller's certificate, and errors as status codes."""
 
+import logging
 import math
+import sqlite3
 import ssl
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -23,6 +25,8 @@ from kp_proto.errors import (
 R = TypeVar("R", bound=Message)
 
 _MAX_DETAILS_LENGTH = 500  # a client takes trailers of over 8 KiB for RESOURCE_EXHAUSTED, and loses the cause
+
+_log = logging.getLogger(__name__)
 
 
 class StoppingError(KPError):
@@ -58,6 +62,11 @@ def unary(
         except KPError as error:
             status = _STATUS.get(type(error), grpc.StatusCode.INTERNAL)
             await context.abort(status, str(error)[:_MAX_DETAILS_LENGTH])
+        except sqlite3.OperationalError as error:  # a full disk, say: the member should send it again later
+            _log.error("cannot serve a %s: %s", request_type.__name__, error)
+            await context.abort(
+                grpc.StatusCode.UNAVAILABLE, "the coordinator cannot use its database just now"
+            )
         return response.SerializeToString()
 
     return grpc.unary_unary_rpc_method_handler(handle)
