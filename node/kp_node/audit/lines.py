@@ -39,7 +39,7 @@ class Line:
 
     @property
     def cost(self) -> str:
-        return "" if self.epsilon is None else f"{self.epsilon:.2f}"
+        return "" if self.epsilon is None else wording.cost_of(self.epsilon)
 
 
 @dataclass(frozen=True)

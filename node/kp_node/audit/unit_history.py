@@ -13,7 +13,7 @@ from kp_node.audit import entries, selection, wording
 from kp_node.audit.lines import Line, line_of
 from kp_node.audit.selection import Filter
 from kp_node.audit.states import Evidence, Listing, State
-from kp_node.boundary import ledger
+from kp_node.boundary import anchor, ledger
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel
 from kp_node.home import Home
@@ -46,8 +46,17 @@ def history_of(home: Home, id_: str) -> History:
             f"{exact!r} is not an id: it is empty, or holds a character that is not visible"
         )
     if found := _privacy_units(home, exact) or _privacy_units(home, id_):
-        return _of_conversation(home, id_, found)
-    return _of_authored(home.db, id_) if id_.startswith(_AUTHORED) else _of_stranger(home.db, id_)
+        history = _of_conversation(home, id_, found)
+    else:
+        history = _of_authored(home.db, id_) if id_.startswith(_AUTHORED) else _of_stranger(home.db, id_)
+    if stopped := anchor.why_stopped(home):
+        history.notes.append(f"The record cannot be relied on, and {stopped}.")
+        if history.affected is False:
+            history.affected, history.answer = (
+                None,
+                "Unknown. No entry names it, but some may have been lost.",
+            )
+    return history
 
 
 def _privacy_units(home: Home, id_: str) -> list[int]:
@@ -81,12 +90,16 @@ def _of_conversation(home: Home, id_: str, found: list[int]) -> History:
         notes.append(
             "It counts as spent because of a restore or a break in the record, and is not used again."
         )
+    elif _has_break(db):
+        notes.append(
+            "It arrived after a break in the record. If it was also here before, that use is not shown."
+        )
 
     if lines:
         messages = wording.counted(sum(line.entries for line in lines), "noised message")
         affected, answer = (
             True,
-            f"Yes. It took part in {messages}, at ε {spent:.2f} in all. None holds its text.",
+            f"Yes. It took part in {messages}, at ε {wording.cost_of(spent)} in all. None holds its text.",
         )
     elif spent or not limit:
         affected, answer = None, "Unknown. No entry names it, but entries from its time may have been lost."

@@ -148,5 +148,10 @@ def size_of(size: int) -> str:
     return f"{size} B"
 
 
+def cost_of(epsilon: float) -> str:
+    """A cost is never rounded to nothing."""
+    return f"{max(epsilon, 0.01) if epsilon else 0:.2f}"
+
+
 def time_of(timestamp: str) -> str:
     return timestamp[:19].replace("T", " ")

@@ -122,6 +122,7 @@ def unit(
 ) -> None:
     """Say whether a conversation or a unit affected anything that left, when, and at what ε."""
     from kp_node.audit.unit_history import history_of
+    from kp_node.audit.wording import cost_of
 
     history = history_of(open_home(context), id_)
     if as_json:
@@ -131,7 +132,8 @@ def unit(
     if history.lines:
         _print_lines(history.lines)
     if history.epsilon_limit:
-        say(f"It has spent ε {history.epsilon_spent:.2f} of its lifetime limit of {history.epsilon_limit:g}.")
+        spent = cost_of(history.epsilon_spent or 0)
+        say(f"It has spent ε {spent} of its lifetime limit of {history.epsilon_limit:g}.")
     for note in history.notes:
         say(note)
 

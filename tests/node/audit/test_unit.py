@@ -1,3 +1,4 @@
+import sqlite3
 from datetime import UTC, datetime
 
 import pytest
@@ -120,3 +121,16 @@ def test_patterns_and_authored_units(home):
         "Yes. It took part in 1 noised message,"
     )
     assert node_json(home.path, "audit", "unit", "talk")["lines"][0]["kind"] == "patterns"
+
+
+def test_an_older_database_is_not_answered_with_no(home):
+    install(home)
+    store(home, chat_log("talk"), skill="support")
+    older = sqlite3.connect(":memory:")
+    home.db.sql.conn.backup(older)
+    train(home)
+    anchor.advance(home)
+    older.backup(home.db.sql.conn)
+    history = history_of(home, "talk")
+    assert (history.affected, history.lines) == (None, [])
+    assert "cannot be relied on" in history.notes[0]
