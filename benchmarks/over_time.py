@@ -4,7 +4,8 @@
 
 Each day every node ingests a thirtieth of its runs, and each night the coordinator's own slot logic is
 given that night's time. Every published model is scored through `kp-node advise --model shared`.
-With a backlog, the schedule starts on that night. Prints one JSON object.
+With a backlog, the schedule starts on that night. Prints one JSON object: `top1` is the model's on the
+thirtieth night, and `worst_drop` also covers the cycle after it, if any runs were still unused.
 """
 
 import argparse
@@ -113,17 +114,21 @@ def main() -> None:
     parser.add_argument("--epsilon", type=float, default=4)
     parser.add_argument("--seed", type=int, default=0, help="for the order in which runs arrive")
     arguments = parser.parse_args()
-    nights, cycles = NIGHTLY.slots_after(datetime.now(UTC) - timedelta(days=DAYS + 1)), []
+    nights, cycles = NIGHTLY.slots_after(datetime.now(UTC) - timedelta(days=2 * DAYS)), []
     with tempfile.TemporaryDirectory() as folder, Processes() as processes:
         federation = Federation(arguments.split, Path(folder), arguments.epsilon, arguments.seed, processes)
-        for day, night in zip(range(1, DAYS + 1), nights, strict=False):
-            federation.work(day)
+        for day, night in enumerate(nights, 1):
+            if day <= DAYS:
+                federation.work(day)
             if day >= arguments.backlog and (report := federation.take_slot(night)):
                 top1 = federation.score(arguments.scorer)
                 cycles.append({"night": day, "top1": top1, "void_rounds": report.void_rounds})
                 print(cycles[-1], file=sys.stderr)
+                if day >= DAYS:
+                    break
     drop = max((before["top1"] - after["top1"] for before, after in pairwise(cycles)), default=0)
-    print(json.dumps({"top1": cycles[-1]["top1"], "worst_drop": round(max(drop, 0), 1), "cycles": cycles}))
+    top1 = [cycle["top1"] for cycle in cycles if cycle["night"] <= DAYS][-1]
+    print(json.dumps({"top1": top1, "worst_drop": round(max(drop, 0), 1), "cycles": cycles}))
 
 
 if __name__ == "__main__":

@@ -23,6 +23,8 @@ class Deployment:
         self.folder, self.path, self.user_home = folder, folder / "home", folder / "user"
         self.user_home.mkdir()
         self.daemon = None
+        self.constants = {}
+        """Python source for constants to replace, by `module.NAME`."""
         self._processes = []
 
     def init(self, **settings):
@@ -35,8 +37,12 @@ class Deployment:
         return Home(self.path)
 
     def spawn(self, *arguments, stderr=subprocess.PIPE):
+        source = "import datetime\n"
+        for name, value in self.constants.items():
+            source += f"import kp_coordinator.{name.partition('.')[0]}; kp_coordinator.{name} = {value}\n"
+        source += "from kp_coordinator.cli import main; main()"
         process = subprocess.Popen(
-            [sys.executable, "-m", "kp_coordinator.cli", "--home", self.path, *map(str, arguments)],
+            [sys.executable, "-c", source, "--home", self.path, *map(str, arguments)],
             stdout=subprocess.PIPE,
             stderr=stderr,
             text=True,

@@ -81,6 +81,20 @@ def test_a_run_leaves_no_message_or_object_behind(link):
     assert len(state.fab_store) == 1
 
 
+def test_flower_keeps_nothing_of_any_run(link):
+    def sizes():
+        stores = vars(link.state) | vars(link.state.object_store)
+        return {name: len(store) for name, store in stores.items() if isinstance(store, dict | set | list)}
+
+    node_id, seen = connect(link), []
+    for _ in range(3):
+        with open_run(link) as grid:
+            grid.send_and_receive([Message(RecordDict(), node_id, "train")], timeout=0.01)
+        seen.append(sizes())
+
+    assert seen[0] == seen[2] and len(seen[0]) > 20
+
+
 def test_a_node_whose_heartbeats_stop_is_gone(link):
     silent, beating = connect(link), connect(link)
     link.state.nodes[silent].online_until = 1
