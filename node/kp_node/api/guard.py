@@ -1,6 +1,7 @@
 """What every request passes before any route sees it: its host, its key, its size and the node's load.
 
-A route that is added later is closed without anyone having to remember.
+A route that is added later is closed without anyone having to remember. The console is a separate
+application with a login of its own, so no key reaches it and no session reaches a route.
 """
 
 import base64
@@ -9,6 +10,7 @@ from contextlib import suppress
 
 from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kp_node.api.auth import Caller, authenticate
@@ -19,6 +21,7 @@ from kp_node.api.errors import (
     UnavailableError,
     error_response,
 )
+from kp_node.console.rendering import ROOT as CONSOLE
 from kp_node.home import Home
 from kp_proto.errors import AuthenticationError, RateLimitError, ValidationError
 from kp_proto.limits import MAX_RECORD_BYTES, MIB
@@ -43,8 +46,8 @@ def caller_of(request: Request) -> Caller:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, home: Home, host_names: Iterable[str]) -> None:
-        self._app, self._home = app, home
+    def __init__(self, app: ASGIApp, home: Home, host_names: Iterable[str], console: ASGIApp) -> None:
+        self._app, self._home, self._console = app, home, console
         self._names = {name.lower() for name in (*_LOOPBACK, *host_names)}
         self._requests = self._bytes = 0
 
@@ -72,6 +75,13 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         self._verify_host(scope, headers)
+        if f"{scope['path']}/".startswith(f"{CONSOLE}/"):
+            await self._console(scope, receive, send)  # which takes no origin but its own
+            return
+        self._verify_origin(headers)
+        if (scope["method"], scope["path"]) == ("GET", "/") and "text/html" in headers.get("accept", ""):
+            await RedirectResponse(CONSOLE, 303)(scope, receive, send)
+            return
         if scope["path"] == "/health" or (scope["method"], scope["path"]) == _OTLP:
             await self._app(scope, receive, send)
             return
@@ -114,8 +124,10 @@ class Guard:
         own_address = scope["server"][0]
         if (name := _host_name(headers.get("host", ""))) not in self._names and name != own_address:
             raise ForeignHostError("the node does not go by this name: add it to api.host_names in node.toml")
+
+    def _verify_origin(self, headers: Headers) -> None:
         origin = headers.get("origin")
-        if origin is not None and (name := _host_name(origin.partition("://")[2])) not in self._names:
+        if origin is not None and _host_name(origin.partition("://")[2]) not in self._names:
             raise ForbiddenError("pages from other hosts may not call the node")
 
 

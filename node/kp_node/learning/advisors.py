@@ -1,12 +1,13 @@
 """A skill's advisor, from the stored models. The local model is trained again when it is out of date."""
 
 import json
+from dataclasses import asdict
 from typing import NamedTuple, Self
 
 from kp_node.home import Home
 from kp_node.learning.advice import Advisor, ModelChoice
 from kp_node.learning.local import LocalModel, train_local
-from kp_node.store import live_models, models, units
+from kp_node.store import accuracy, live_models, models, units
 from kp_proto import limits
 from kp_proto.advisor import Shape, Weights
 from kp_proto.errors import NotFoundError
@@ -77,4 +78,6 @@ def local_model(home: Home, skill: str, shared: Shared | None) -> LocalModel | N
     )
     if model is not None:
         models.finish_local(db, skill, trained_on, model.to_bytes())
+        if model.held_out and shared and inputs.shared_version is not None:
+            accuracy.record(db, skill, inputs.shared_version, asdict(model.held_out))
     return model

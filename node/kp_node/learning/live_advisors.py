@@ -16,7 +16,7 @@ from kp_node.learning.advisors import Inputs, Shared, shared_model, verify_answe
 from kp_node.learning.local import LocalModel
 from kp_node.learning.retraining import TrainingError, retrain
 from kp_node.search.guidance import Guidance
-from kp_node.store import live_models
+from kp_node.store import accuracy, live_models
 from kp_proto.errors import RateLimitError
 
 log = logging.getLogger(__name__)
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 MAX_TRAINING_WAIT_SECONDS = 25  # How long a question waits when no model can answer it yet
 
 _REST_PER_SECOND_OF_TRAINING = 4
+_LOOK_SECONDS, _MEASURE_AGAIN_SECONDS = 5, 600
 
 
 @dataclass
@@ -65,6 +66,22 @@ class LiveAdvisors:
         if skill.advisor is None:
             skill.advisor = Advisor(self._home.encoder, skill.shared, skill.local)
         return skill.advisor
+
+    async def measure_shared_models(self) -> None:
+        """Training measures a shared model, so train for each new version, even if nobody asks for advice."""
+        due: dict[tuple[str, int], float] = {}
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            try:
+                due = {model: due.get(model, 0) for model in accuracy.unmeasured(self._home.db)}
+                for name, version in due:
+                    training = name in self._skills and self._skills[name].training
+                    if not training and due[name, version] <= time.monotonic():
+                        # A node with too few traces to hold any out must not train for ever.
+                        due[name, version] = time.monotonic() + _MEASURE_AGAIN_SECONDS
+                        self._refreshed(name, wants_local=True)
+            except Exception as error:
+                log.warning("accuracy: %s", describe_failure(error))
 
     def _refreshed(self, name: str, wants_local: bool) -> _Skill:
         db = self._home.db

@@ -1,0 +1,133 @@
+"""What every request to the console passes: its origin, its size, its session and its CSRF token.
+
+No agent's key counts here, and a page that is added later is closed without anyone having to remember.
+"""
+
+import asyncio
+import hmac
+from collections.abc import Mapping
+from importlib.resources import files
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import QueryParams
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import Receive, Scope, Send
+
+from kp_node.api.errors import ForbiddenError, TooLargeError, UnavailableError, WrongMethodError, presentable
+from kp_node.console import rendering
+from kp_node.console.pages import accuracy, budget, ledger, overview, peers, pool, review, skills, traces
+from kp_node.console.rendering import ROOT, link
+from kp_node.console.verifier import Verifier
+from kp_node.console.visit import Handler, Visit
+from kp_node.home import Home
+from kp_node.store import console_sessions
+from kp_proto.errors import AuthenticationError, NotFoundError
+from kp_proto.limits import KIB
+
+MAX_FORM_BYTES = 16 * KIB  # One form sent to the console
+MAX_FORM_SECONDS = 10  # Time for it to arrive
+
+_SIGN_IN, _SIGN_OUT = "/sign-in", "/sign-out"
+_ASSETS = {"/console.css": "text/css", "/icon.svg": "image/svg+xml"}
+_HANDLERS: dict[tuple[str, str], Handler] = {
+    (method, path): handler
+    for section in (overview, ledger, skills, budget, accuracy, traces, review, pool, peers)
+    for method, path, handler in section.ROUTES
+}
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'",
+    "X-Frame-Options": "DENY",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+class Console:
+    def __init__(self, home: Home) -> None:
+        self._home, self._verifier = home, Verifier(home)
+        self._behind_tls_proxy = home.config.api.behind_tls_proxy
+        # Cookies ignore ports, so two nodes on one host need two names.
+        self._cookie = f"kp_console_{home.keys.fingerprint[:12]}"
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request, path = Request(scope, receive), scope["path"].removeprefix(ROOT).rstrip("/")
+        try:
+            if (request.method, path) != ("GET", _SIGN_IN):  # which shows nothing and changes nothing
+                _verify_origin(request)
+            fields = await _form(request) if request.method == "POST" else request.query_params
+            response = await run_in_threadpool(self._answer, request, path, fields)
+        except ClientDisconnect:
+            return
+        except Exception as error:
+            response = rendering.page("refused", presentable(error))
+        response.headers.update(_HEADERS)
+        await response(scope, receive, send)
+
+    def _answer(self, request: Request, path: str, fields: Mapping[str, str]) -> Response:
+        db, method = self._home.db, request.method
+        if method not in ("GET", "POST"):
+            raise WrongMethodError("the console takes only GET and POST")
+        if path in _ASSETS:
+            asset = files("kp_node.console") / "static" / path.removeprefix("/")
+            return Response(asset.read_bytes(), media_type=_ASSETS[path])
+        if path == _SIGN_IN:
+            return self._sign_in(request, fields.get("code", ""))
+        session = console_sessions.resume(db, request.cookies.get(self._cookie, ""))
+        if session is None:
+            if method == "GET":
+                return RedirectResponse(link(_SIGN_IN), 303)
+            ended = AuthenticationError("you are not signed in, so nothing was changed")
+            return rendering.page("sign_in", ended, code="")
+        visit = Visit(self._home, self._verifier, session, path, fields)
+        if method == "POST" and not hmac.compare_digest(
+            visit.text("csrf").encode(), visit.csrf_token.encode()
+        ):
+            raise ForbiddenError("this form is not from your session, so nothing was changed: load it again")
+        if (method, path) == ("POST", _SIGN_OUT):
+            console_sessions.end(db, session)
+            response = RedirectResponse(link(_SIGN_IN), 303)
+            response.delete_cookie(self._cookie, path=ROOT)
+            return response
+        try:
+            if (method, path) not in _HANDLERS:
+                raise NotFoundError("the console has no such page")
+            self._home.skills()  # a tightened node.toml holds for what this very page shows
+            return _HANDLERS[method, path](visit)
+        except Exception as error:
+            return visit.page("problem", problem=presentable(error))
+
+    def _sign_in(self, request: Request, code: str) -> Response:
+        """Opening a link only fills the form in, so a program that previews links cannot use one up."""
+        if request.method == "GET":
+            return rendering.page("sign_in", None, code=code)
+        try:
+            token = console_sessions.begin(self._home.db, code)
+        except AuthenticationError as error:
+            return rendering.page("sign_in", error, code="")
+        response = RedirectResponse(link(""), 303)
+        secure = request.scope["scheme"] == "https" or self._behind_tls_proxy
+        response.set_cookie(self._cookie, token, path=ROOT, secure=secure, httponly=True, samesite="strict")
+        return response
+
+
+def _verify_origin(request: Request) -> None:
+    """SameSite alone would let in a page from another port of this host, such as an agent's."""
+    site, origin = request.headers.get("sec-fetch-site", "none"), request.headers.get("origin")
+    foreign = origin is not None and origin.partition("://")[2].lower() != request.headers["host"].lower()
+    if foreign or site not in ("same-origin", "none"):
+        raise ForbiddenError("the console takes no request that another site made")
+
+
+async def _form(request: Request) -> QueryParams:
+    body = b""
+    try:
+        async with asyncio.timeout(MAX_FORM_SECONDS):
+            async for chunk in request.stream():
+                if len(body := body + chunk) > MAX_FORM_BYTES:
+                    raise TooLargeError(f"a form has at most {MAX_FORM_BYTES:,} bytes")
+    except TimeoutError:
+        raise UnavailableError(f"the form did not arrive within {MAX_FORM_SECONDS} s") from None
+    return QueryParams(body)

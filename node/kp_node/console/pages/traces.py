@@ -1,0 +1,46 @@
+"""Finding and reading stored traces, patterns and procedures."""
+
+import json
+
+from starlette.responses import Response
+
+from kp_node.console.visit import Routes, Visit
+from kp_node.search import Query, search
+from kp_node.store import pool, units, votes
+
+_UNITS_A_PAGE, _STEPS_A_PAGE = 25, 200
+
+
+def find(visit: Visit) -> Response:
+    query = Query(
+        text=visit.text("q"),
+        types=[visit.text("type")] if visit.text("type") else (),
+        skill=visit.text("skill") or None,
+        limit=_UNITS_A_PAGE,
+        offset=visit.number("from") or 0,
+    )
+    found = search(visit.home, None, query)
+    return visit.page(
+        "traces",
+        query=query,
+        total=found.total,
+        found=[(entry, json.loads(entry.json)) for entry in found.entries],
+        skills=visit.home.skills().installed,
+        pool_owner=pool.OWNER,
+    )
+
+
+def show(visit: Visit) -> Response:
+    entry = units.get(visit.home.db, visit.fields.get("id", ""), None)
+    return visit.page(
+        "unit",
+        entry=entry,
+        unit=json.loads(entry.json),
+        pooled=entry.owner == pool.OWNER,
+        votes=votes.on(visit.home.db, entry.id),
+        first_step=visit.number("from") or 0,
+        steps_a_page=_STEPS_A_PAGE,
+    )
+
+
+ROUTES: Routes = [("GET", "/traces", find), ("GET", "/traces/unit", show)]

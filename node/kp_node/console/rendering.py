@@ -1,0 +1,66 @@
+"""Templates, and the few ways in which they write values. Everything is escaped."""
+
+import json
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+from starlette.datastructures import QueryParams
+from starlette.responses import HTMLResponse, Response
+
+from kp_node.api.errors import error_response
+from kp_node.audit import wording
+from kp_proto.errors import KPError
+from kp_runtime.terminal import plain
+
+ROOT = "/console"
+
+
+def link(path: str, /, **query: object) -> str:
+    given = QueryParams({name: value for name, value in query.items() if value not in (None, "")})
+    return f"{ROOT}{path}?{given}" if given else f"{ROOT}{path}"
+
+
+def page(template: str, problem: KPError | None, **values: object) -> Response:
+    html = templates.get_template(f"{template}.html").render(problem=problem, **values)
+    return HTMLResponse(
+        html.encode(errors="replace"), error_response(problem).status_code if problem else 200
+    )
+
+
+def attachment(name: str) -> dict[str, str]:
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+def _sentence(message: object) -> Markup:
+    """One of the node's messages, with what it puts in backticks set as code."""
+    text = str(message)
+    parts = (text[:1].upper() + text[1:].removesuffix(".") + ".").split("`")
+    code = Markup("<code>{}</code>")
+    return Markup().join(code.format(part) if index % 2 else part for index, part in enumerate(parts))
+
+
+def _exact(text: str) -> str:
+    """Spell out the characters that could hide or reorder text that is up for approval."""
+    return "\n".join(map(plain, text.split("\n")))
+
+
+templates = Environment(
+    loader=PackageLoader("kp_node.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals |= {"link": link, "wording": wording}
+templates.filters |= {
+    "counted": wording.counted,
+    "exact": _exact,
+    "figure": "{:,}".format,
+    "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    "percent": "{:.1%}".format,
+    "sentence": _sentence,
+    "short": lambda value: f"{value:.4g}" if isinstance(value, float) else value,
+    "size": wording.size_of,
+    "time": wording.time_of,
+}

@@ -1,0 +1,186 @@
+"""What the pages say, and what their forms do."""
+
+import json
+from contextlib import closing
+
+import pytest
+
+from kp_node import skill_inbox
+from kp_node.boundary import pause
+from kp_node.console.app import _HANDLERS
+from kp_node.intake.files import unit_of
+from kp_node.learning.local import LocalModel
+from kp_node.sharing import publishing, review
+from kp_node.store import accuracy, arrivals, census, journal, live_models, models, peers, pool, units
+from kp_proto.advisor import Shape
+from kp_proto.wire.membership_pb2 import Model
+from tests.builders import TOOLS, chat_log, install, kp_trace, pattern, skill_text, sop, store
+from tests.federation.cluster import Cluster
+from tests.node.api.running import RunningNode
+from tests.node.console.signing_in import Operator, hidden_fields, words
+from tests.programs import wait_until
+
+
+def test_an_empty_node_says_what_to_do_next(home):
+    with RunningNode(home) as node:
+        operator = Operator(node)
+        for path, advice in {
+            "": "kp-node skills add",
+            "/ledger": "kp-node join",
+            "/ledger/verification": "Press Verify",
+            "/skills": "kp-node skills add",
+            "/budget": "Choose a level",
+            "/accuracy": "join a federation",
+            "/traces": "kp-node ingest",
+            "/review": "kp-node sop import",
+            "/pool": "kp-node join",
+            "/peers": "kp-node join",
+        }.items():
+            assert advice in words(operator.get(path))
+        pause.set_paused(home, True)
+        assert "Sharing is paused" in operator.get("")
+
+
+@pytest.mark.parametrize("text", ["", "-1", "9" * 30, "9" * 15, "²", "\x00", "<i>'\""])
+def test_bad_input_is_never_a_failure_of_the_node(operator, text):
+    fields = dict.fromkeys(("id", "name", "number", "before", "from", "q", "skill", "cycle", "verdict"), text)
+    for method, path in _HANDLERS:
+        if path not in ("/ledger/csv", "/ledger/report", "/ledger/verify"):
+            form = fields | {"csrf": operator.csrf}
+            answer = operator.client.request(method, f"/console{path}", params=fields, data=form)
+            assert answer.status_code < 500 and "<i>" not in answer.text, path
+    assert "is not a time" in operator.get("/ledger", 400, since="last week")
+
+
+def test_the_pools_units_are_not_counted_as_the_organisations(home):
+    install(home, level="aggregated", visibility="network")
+    store(home, chat_log("1"), sop(), skill="support")
+    arrivals.add(home, [unit_of(pattern())], "support", pool.OWNER)
+    assert +census.traces(home.db)["support"] == {"aggregated": 1}
+    assert census.authored(home.db) == 1
+    assert census.against(home.db, "support", home.skills().without_skill) == (2, 0, 2)
+
+
+def test_a_preview_changes_nothing_and_tells_what_applying_does(node, operator):
+    home = node.home
+    install(home, "mixed", level="aggregated", visibility="network")
+    levels = ("aggregated", "aggregated", "federated", "private")
+    store(home, *(kp_trace(f"mixed-{n}", level, skill="mixed") for n, level in enumerate(levels)))
+    review.approve(home, review.queue(home)[0].id)
+    before = home.skills(), journal.read(home.db)
+
+    page = operator.get("/skills/change", name="mixed", privacy_level="federated", epsilon="2", delta="1e-06")
+    for effect in (
+        "2 stored units will be tightened",
+        "1 stored unit will stay stricter",
+        "1 stored unit with this level",
+        "1 approval that you gave will be cancelled",
+        "shrinks to fit",
+    ):
+        assert effect in words(page)
+    assert (home.skills(), journal.read(home.db)) == before
+
+    operator.post("/skills/change", **hidden_fields(page))
+    assert census.traces(home.db)["mixed"] == {"federated": 3, "private": 1}
+    asked = home.skills().require("mixed").operator.model_dump(exclude_none=True)
+    assert asked == {"privacy_level": "federated", "epsilon": 2}
+    assert "epsilon" in words(operator.get("/skills/change", 400, name="mixed", epsilon="1,5")).lower()
+
+
+def test_node_toml_overrules_and_voids_an_older_preview(node, operator):
+    home, config = node.home, node.home.path / "node.toml"
+    install(home, "capped", level="private")
+    older = operator.get("/skills/change", name="capped", privacy_level="aggregated")
+    assert "overrules" not in older and "SKILL.md is rewritten" in older
+    written = config.read_text()
+    try:
+        config.write_text('[privacy]\nprivacy_level = "federated"\n')
+        page = words(operator.get("/skills/change", name="capped", privacy_level="aggregated"))
+        assert "node.toml overrules this. Level would be federated, not aggregated" in page
+        operator.post("/skills/change", 409, **hidden_fields(older))
+    finally:
+        config.write_text(written)
+    assert home.skills().policy("capped").privacy_level == "private"
+
+
+def test_posted_skills_are_installed_or_discarded(node, operator):
+    good, bad = (
+        skill_inbox.post(node.home.db, "kp:agent:a", skill_text(name), "org") for name in ("good", "bad")
+    )
+    assert "Decide on 2 skills" in operator.get("")
+    assert good.id in operator.get("/skills")
+    assert "noised gradients" in operator.get("/skills/posted", id=good.id)
+    operator.post("/skills/approve", id=good.id)
+    operator.post("/skills/reject", id=bad.id)
+    assert node.home.skills().installed.keys() & {"good", "bad"} == {"good"}
+    assert skill_inbox.count(node.home.db) == 0
+
+
+def test_peers_are_pinned_and_unpinned(node, operator):
+    db = node.home.db
+    peers.replace_listed(db, {"north": "ab" * 32})
+    assert "64 hexadecimal" in operator.post("/peers/pin", 400, name="north", fingerprint="ab")
+    assert "lists another fingerprint" in operator.post("/peers/pin", name="north", fingerprint="cd" * 32)
+    assert "1 of 1 listed peer trusted" in operator.post("/peers/pin", name="north", fingerprint="AB:" * 32)
+    operator.post("/peers/unpin", name="north")
+    assert [peer["state"] for peer in peers.describe(db)] == ["not pinned"]
+
+
+def test_a_long_trace_and_a_long_list_are_paged(node, operator):
+    steps = [{"step_id": number, "type": "thought", "content": f"thought-{number}."} for number in range(201)]
+    store(
+        node.home,
+        *(kp_trace(f"long-{n}", skill="long", steps=steps[: 201 if n == 0 else 1]) for n in range(26)),
+    )
+    assert "kp%3Atrace%3Along-0" not in operator.get("/traces", skill="long")
+    assert "kp%3Atrace%3Along-0" in operator.get("/traces", skill="long", **{"from": 25})
+    assert "thought-200." not in operator.get("/traces/unit", id="kp:trace:long-0")
+    assert "thought-200." in operator.get("/traces/unit", id="kp:trace:long-0", **{"from": 200})
+
+
+def test_each_shared_model_is_measured_though_nobody_asks_for_advice(node, operator):
+    home = node.home
+    store(home, *(chat_log(f"run-{number}") for number in range(20)), skill="support")
+    shape = Shape(TOOLS, home.encoder_id)
+    for version in (1, 2):
+        model = Model(name="support", version=version, tools=TOOLS, encoder=shape.encoder)
+        model.weights = shape.encode(shape.initial())
+        models.save_shared(home.db, model)
+        wait_until(lambda: not accuracy.unmeasured(home.db))
+    first, last = accuracy.by_skill(home.db)["support"]
+    held_out = LocalModel.from_bytes(live_models.stored_local(home.db, "support")[1]).held_out
+    assert (first.version, last.version) == (1, 2)
+    assert f"8 {held_out.local:.1%} {held_out.shared:.1%} {held_out.mixed:.1%}" in words(
+        operator.get("/accuracy")
+    )
+
+
+def test_the_pool_is_voted_on_and_withdrawn_from_and_the_spend_is_shown(tmp_path, new_home):
+    with closing(Cluster(tmp_path, new_home)) as cluster:
+        ours, theirs = cluster.enrol("ours"), cluster.enrol("theirs")
+        for home in (ours, theirs):
+            install(home, level="aggregated", visibility="network")
+        store(ours, *(chat_log(f"run-{number}") for number in range(60)), skill="support")
+        store(theirs, sop(), skill="support")
+        review.approve(theirs, review.queue(theirs)[1].id)
+        for home in (theirs, ours):
+            publishing.publish(home)
+        store(ours, chat_log("later"), skill="support")
+        ids = {entry.type: entry.id for entry in pool.entries(ours.db)}
+
+        with RunningNode(ours) as node:
+            operator = Operator(node)
+            assert "Aggregated: 61 traces; 1 pattern release left" in operator.get("")
+            assert "Untouched 1 1.6% of conversations Partly spent 0" in words(operator.get("/budget"))
+            assert "Yes. It took part" in operator.get("/ledger/conversation", id="run-7")
+            assert "No. It has not been used" in operator.get("/ledger/conversation", id="later")
+            assert "lookup → refund" in operator.get("/ledger/entry", number=2)
+            assert "Reputation history" in operator.get("/pool")
+            assert "Tool sequence" in operator.get("/pool/entry", id=ids["ToolCallPattern"])
+
+            operator.post("/pool/vote", id=ids["ExpertSOP"], verdict="valid")
+            voted = json.loads(units.get(ours.db, ids["ExpertSOP"], None).json)
+            assert len(voted["metadata"]["validated_by"]) == 1
+            assert "was refused" in operator.post("/pool/withdraw", 400, id=ids["ExpertSOP"])
+            operator.post("/pool/withdraw", id=ids["ToolCallPattern"])
+            assert [entry.type for entry in pool.entries(ours.db)] == ["ExpertSOP"]
