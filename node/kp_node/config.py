@@ -2,9 +2,10 @@
 
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from pydantic import Field
+from pydantic import AfterValidator, Field, HttpUrl, TypeAdapter
 
 from kp_node.policy.rules import Ceiling
 from kp_runtime.schedule import CronLine, Schedule, ZoneName
@@ -67,6 +68,32 @@ class OperationsSettings(Settings):
     port: int | None = Field(default=None, ge=0, le=65535)
 
 
+def _base_url(text: str) -> str:
+    """One spelling for each endpoint, with no place for a secret, since the ledger lists it."""
+    url = TypeAdapter(HttpUrl).validate_python(text)
+    if url.username or url.password or url.query is not None or url.fragment is not None:
+        raise ValueError("a base URL has no login, query or fragment")
+    return str(url).rstrip("/")
+
+
+BaseUrl = Annotated[str, AfterValidator(_base_url)]
+ProviderName = Literal["openai", "anthropic", "ollama"]
+
+
+class ModelSettings(Settings):
+    base_url: BaseUrl | None = None
+    temperature: Annotated[float, Field(ge=0, le=2)] | Literal["model"] = 0.2
+    api_key_env: str | None = Field(default=None, pattern="^[A-Z_][A-Z0-9_]*$")
+    timeout_seconds: float = Field(default=300, gt=0, le=3600)
+    part_length: int = Field(default=4000, ge=200, le=20_000)
+
+
+class LLMSettings(ModelSettings):
+    provider: ProviderName | None = None
+    model: str | None = None
+    on_premises: tuple[BaseUrl, ...] = ()
+
+
 class Config(Settings):
     privacy: Ceiling = Ceiling()
     federation: FederationSettings = FederationSettings()
@@ -76,3 +103,4 @@ class Config(Settings):
     operations: OperationsSettings = OperationsSettings()
     otlp: OtlpSettings = OtlpSettings()
     retention: RetentionSettings = RetentionSettings()
+    llm: LLMSettings = LLMSettings()

@@ -8,13 +8,14 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
-from kp_node.boundary import anchor, budget, ledger, pause
+from kp_node.boundary import anchor, budget, hosting, ledger, pause
 from kp_node.boundary.accounting import Terms, lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.messages import (
     POLLS,
     Authored,
     CycleKey,
+    Document,
     Enrolment,
     Gradient,
     Listed,
@@ -26,7 +27,7 @@ from kp_node.boundary.messages import (
 )
 from kp_node.home import Home
 from kp_node.policy.rules import Policy
-from kp_node.store import approvals, peers
+from kp_node.store import approvals, journal, peers
 from kp_proto.errors import KPError
 from kp_proto.pool_text import ENTRY_ID
 from kp_proto.wire import cycle_pb2
@@ -40,6 +41,16 @@ class ForbiddenError(KPError):
     code = "FORBIDDEN"
 
 
+class ConsentError(ForbiddenError):
+    """The document may leave once the operator gives `consent`."""
+
+    code = "CONSENT_NEEDED"
+
+    def __init__(self, message: str, consent: str) -> None:
+        super().__init__(message)
+        self.consent = consent
+
+
 class Gate:
     def __init__(self, home: Home, destination: str) -> None:
         self._home = home
@@ -49,16 +60,19 @@ class Gate:
         """Check, charge and list a message. Returns the bytes that may now be sent, as often as needed."""
         if not isinstance(message, Listed):
             raise ForbiddenError(f"{type(message).__name__} is not a message that a node sends")
-        body = envelope(message.payload.SerializeToString(deterministic=True))
+        payload = message.payload
+        body = envelope(
+            payload if isinstance(payload, bytes) else payload.SerializeToString(deterministic=True)
+        )
         with self._home.db.transaction():
             verify_open(self._home)
             ledger.append(self._home.db, {"destination": self._destination, **self._check(message)}, body)
         return body
 
-    def release(self, request: Message, body: bytes) -> None:
+    def release(self, request: Message | Document, body: bytes) -> None:
         """Let a request reach the socket if it is a poll of a fixed shape, or its bytes are in the ledger."""
-        name = request.DESCRIPTOR.full_name
-        if name in POLLS:
+        name = "document" if isinstance(request, Document) else request.DESCRIPTOR.full_name
+        if isinstance(request, Message) and name in POLLS:
             kind, allowed = POLLS[name]
             if not {field.name for field, _ in request.ListFields()} <= allowed:
                 raise ForbiddenError(f"a {kind} may hold only {', '.join(sorted(allowed))}")
@@ -71,6 +85,8 @@ class Gate:
             _verified_release(self._home, request)
         elif isinstance(request, Contribution):
             _verified_approval(self._home, request)
+        elif isinstance(request, Document):
+            verify_document(self._home, request)
         anchor.advance(self._home)
         pause.verify(self._home)
 
@@ -125,6 +141,22 @@ class Gate:
                 return {"kind": "withdrawal", "entry": _verified_entry_id(request.entry_id)}
             case Vote(ballot):
                 return {"kind": "vote", "entry": _verified_entry_id(ballot.entry_id), "valid": ballot.valid}
+            case Document():
+                return self._document(message)
+
+    def _document(self, document: Document) -> dict[str, object]:
+        verify_document(self._home, document)
+        parcel, skill = document.parcel, document.skill
+        facts: dict[str, object] = {"provider": parcel.provider, "model": parcel.model}
+        facts["on_premises"] = hosting.is_on_premises(self._home, parcel)
+        if skill is not None:
+            facts |= {"skill": skill, "policy": self._home.skills().policy(skill).settings()}
+        if not facts["on_premises"]:
+            facts["consent"] = parcel.digest
+            if document.part == 0:
+                about = {"model": parcel.model, "consent": parcel.digest, "requests": len(parcel.requests)}
+                journal.record(self._home.db, "consented", parcel.url, about)
+        return {"kind": "document", **facts}
 
     def _charge(self, roster: Roster, channel: Channel, skill: str, rho: int) -> dict[str, object]:
         try:
@@ -142,6 +174,27 @@ def verify_open(home: Home) -> None:
     """Raise StoppedError if nothing at all may leave."""
     pause.verify(home)
     anchor.verify(home)
+
+
+def verify_document(home: Home, document: Document) -> None:
+    """A model outside the organisation needs a skill that shares text, and consent to the exact bytes."""
+    parcel = document.parcel
+    if hosting.is_on_premises(home, parcel):
+        return
+    if not home.skills().policy(document.skill).sends_patterns:
+        raise ForbiddenError(
+            f"{parcel.model} at {parcel.base_url} is not on premises (see llm.on_premises in node.toml), so "
+            "--skill must name a skill that is aggregated with visibility network"
+        )
+    if not hosting.is_protected(parcel):
+        raise ForbiddenError(f"{parcel.base_url} is not on premises, so it needs https")
+    if document.consent != parcel.digest:
+        given = "no consent was given" if document.consent is None else "the consent is for something else"
+        raise ConsentError(
+            f"{given}: the whole document, unscrubbed, would go to {parcel.model} at {parcel.url} "
+            f"({sum(map(len, parcel.requests)):,} bytes; requests: {len(parcel.requests)})",
+            parcel.digest,
+        )
 
 
 def training_policy(home: Home, plan: Plan) -> Policy:

@@ -1,9 +1,12 @@
 """The closed list of what a node can send. The gate takes nothing else.
 
-Only `Gradient` and `Patterns` depend on traces, and only `Authored` holds free text.
+Only `Gradient` and `Patterns` depend on traces, and only `Authored` and `Document` hold free text.
 """
 
-from dataclasses import dataclass
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.budget import Roster
@@ -98,9 +101,44 @@ class Vote:
     payload: pool_pb2.Ballot
 
 
+@dataclass(frozen=True)
+class Parcel:
+    """Every request that one document makes for a language model, fixed before the first is sent."""
+
+    base_url: str
+    path: str
+    provider: str
+    model: str
+    requests: tuple[bytes, ...] = field(repr=False)
+
+    @property
+    def url(self) -> str:
+        return self.base_url + self.path
+
+    @cached_property
+    def digest(self) -> str:
+        """What the operator consents to: these bytes, this endpoint and this model."""
+        hashes = [hashlib.sha256(request).hexdigest() for request in self.requests]
+        return hashlib.sha256(json.dumps([self.url, self.model, hashes]).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Document:
+    """One request of a parcel, with the skill that the operator named and the consent that they gave."""
+
+    parcel: Parcel
+    part: int
+    skill: str | None
+    consent: str | None
+
+    @property
+    def payload(self) -> bytes:
+        return self.parcel.requests[self.part]
+
+
 CycleReply = CycleKey | Gradient | Refusal
 PoolMessage = Patterns | Authored | Withdrawal | Vote
-Listed = Enrolment | Rotation | CycleReply | PoolMessage
+Listed = Enrolment | Rotation | CycleReply | PoolMessage | Document
 """The messages that get a ledger entry."""
 
 POLLS = {

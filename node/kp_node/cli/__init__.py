@@ -18,6 +18,7 @@ from kp_node.cli import (
     review,
     sharing,
     skills,
+    sop,
     units,
 )
 from kp_runtime import terminal
@@ -39,6 +40,7 @@ for commands in (demo, node, federation, ingest, units, advise, sharing, operati
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(keys.app, name="keys")
+app.add_typer(sop.app, name="sop")
 app.add_typer(review.app, name="review")
 app.add_typer(pool.app, name="pool")
 app.add_typer(audit.app, name="audit")

@@ -1,0 +1,23 @@
+"""Where a language model runs. Only the operator can know: a loopback port may be a tunnel to anywhere."""
+
+from urllib.parse import urlsplit
+
+from kp_node.boundary.messages import Parcel
+from kp_node.boundary.proxy import is_loopback
+from kp_node.config import Config
+from kp_node.home import CONFIG, Home
+from kp_runtime.settings import read_settings
+
+_RELAYED = ("-cloud", ":cloud")  # A local Ollama passes these models' requests on to ollama.com
+
+
+def is_on_premises(home: Home, parcel: Parcel) -> bool:
+    """As node.toml itself declares it. No environment variable can add an endpoint."""
+    declared = read_settings(home.path / CONFIG, Config).llm.on_premises
+    return parcel.base_url in declared and not parcel.model.lower().endswith(_RELAYED)
+
+
+def is_protected(parcel: Parcel) -> bool:
+    """Whether the way there is safe from eavesdroppers."""
+    url = urlsplit(parcel.url)
+    return url.scheme == "https" or is_loopback(url.hostname or "")
