@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from grpc import StatusCode
 
-from kp_coordinator.authority import Authority
+from kp_coordinator.authority import Authority, new_key
 from kp_proto.identity import fingerprint, identity_of
 from kp_proto.wire.membership_pb2 import FetchModelRequest, SyncRequest
 from tests.coordinator.scripted import Scripted, call
@@ -70,11 +70,15 @@ def test_the_handshake_needs_a_certificate_from_this_authority(coordinator, name
     Authority.create(tmp_path)
     expires = x509.load_der_x509_certificate(member.certificate).not_valid_after_utc
     foreign = Authority(tmp_path).certify_client("member", member.tls_key.public_key(), expires)
-    unlisted = Authority(coordinator.path).certify_client("member", member.tls_key.public_key(), expires)
+    other_key = new_key()
+    unlisted = Authority(coordinator.path).certify_client("member", other_key.public_key(), expires)
 
     assert call(member.channel(), "Sync", SyncRequest()).code() == StatusCode.UNAVAILABLE
-    for certificate, code in ((foreign, StatusCode.UNAVAILABLE), (unlisted, StatusCode.UNAUTHENTICATED)):
-        assert call(member.channel(member.tls_key, certificate), "Sync", SyncRequest()).code() == code
+    for channel, code in (
+        (member.channel(member.tls_key, foreign), StatusCode.UNAVAILABLE),
+        (member.channel(other_key, unlisted), StatusCode.UNAUTHENTICATED),
+    ):
+        assert call(channel, "Sync", SyncRequest()).code() == code
 
 
 def test_an_expired_invitation_is_refused_by_tls_and_by_the_database(coordinator, name):
@@ -140,7 +144,7 @@ def test_a_revoked_node_comes_back_only_by_a_new_invitation(coordinator, name):
     coordinator.json("revoke", name)
     old_channel = member.rpc
 
-    member.invitation = Scripted(coordinator.invite(name)).invitation
+    member.invitation, member.tls_key = Scripted(coordinator.invite(name)).invitation, new_key()
 
     assert member.enrol().activate().heartbeat().success
     assert call(old_channel, "Sync", SyncRequest()).code() == StatusCode.PERMISSION_DENIED

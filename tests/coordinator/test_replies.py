@@ -58,6 +58,6 @@ def test_a_damaged_update_voids_the_round_and_drops_its_sender(damage):
 
     cycle.take_updates(replies | {"b": damage(replies["b"])})
 
-    assert (cycle.void_rounds, cycle.dropped, cycle.weights()) == (1, ["b"], None)
+    assert (cycle.void_rounds, cycle.dropped, cycle.draft().weights) == (1, ["b"], None)
     following = cycle.next_round(MEMBERS)
     assert (following.number, len(following.cohort)) == (2, 3)

@@ -47,4 +47,5 @@ def restore(
     else:
         say(f"Restored the backup of {restored.made_at}. Members: {', '.join(restored.members) or 'none'}.")
     warn("warning: members revoked since the backup are members again: `revoke` them before you `run`.")
-    warn("Open invitations have expired. A node that joined or changed its keys since needs a new one.")
+    warn("Keys that a node has replaced since work again: `revoke` that node, and invite it anew.")
+    warn("Open invitations have expired, and a node that joined since needs a new one.")
