@@ -26,6 +26,11 @@ lint: setup proto-check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+.PHONY: bench
+bench: setup
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.lock
+	$(BIN)/python -m benchmarks.peers $(PARTS)
+
 docs: setup
 	$(BIN)/python docs/generate.py
 
