@@ -4,7 +4,8 @@
     result = extract_by_rules(parsed)
     sop = to_sop(result, "kp:sop:refunds")
 
-Nothing here opens a socket. A format's library is imported when a file of that format is read.
+Only `extract_decision_tree` sends anything, and it does so through a node's gate. A format's library is
+imported when a file of that format is read.
 """
 
 from kp_node.sop.cases import CaseResult, Verdict, run_test_cases
@@ -20,6 +21,8 @@ from kp_node.sop.document import (
     Table,
 )
 from kp_node.sop.extraction import ExtractionResult, to_sop
+from kp_node.sop.llm.extractor import extract_decision_tree
+from kp_node.sop.llm.providers import LLMConfig
 from kp_node.sop.parsers import parse_document, parse_docx, parse_markdown, parse_pdf
 from kp_node.sop.rules import extract_by_rules
 
@@ -29,6 +32,7 @@ __all__ = [
     "DocumentMetadata",
     "ExtractionResult",
     "Heading",
+    "LLMConfig",
     "ListItem",
     "Paragraph",
     "ParseResult",
@@ -36,6 +40,7 @@ __all__ = [
     "Table",
     "Verdict",
     "extract_by_rules",
+    "extract_decision_tree",
     "missing_text",
     "parse_document",
     "parse_docx",

@@ -119,9 +119,13 @@ def _dropped(given: Any, kept: Any, path: _Path) -> Iterator[_Path]:
                 yield from _dropped(value, kept[key], (*path, key))
 
 
+def _holds_number(path: _Path) -> bool:
+    return path == ("quality_score",) or path[::2] == ("decision_tree", "conditions", "sla_min")
+
+
 def _holds_json(path: _Path) -> bool:
     match path:
-        case ("quality_score",) | ("validation", *_) | ("decision_tree", _, "conditions", _, "sla_min"):
+        case ("validation", *_):
             return True
         case ("decision_tree", _, "criteria" | "conditions", _):
             return False
@@ -135,8 +139,8 @@ class _Reader:
         self._lines: dict[_Path, int] = {(): 1}
 
     def document(self) -> dict[str, Any]:
-        roots = (event for event in self._events if isinstance(event, yaml.NodeEvent))
-        if not isinstance(root := next(roots, None), yaml.MappingStartEvent):
+        roots: Iterator[Any] = (event for event in self._events if isinstance(event, yaml.NodeEvent))
+        if not isinstance(next(roots, None), yaml.MappingStartEvent):
             raise ValidationError("this is not what `kp-node sop export` writes")
         fields = self._mapping(())
         if root := next(roots, None):
@@ -161,21 +165,23 @@ class _Reader:
             return self._mapping(path)
         if isinstance(event, yaml.SequenceStartEvent):
             return [self._value(item, (*path, index)) for index, item in enumerate(self._members())]
+        typed = _holds_number(path) or (not event.style and _holds_json(path))
+        if typed and _JSON_SCALAR.fullmatch(event.value):
+            return json.loads(event.value.lower())
         if event.style:
             return event.value
-        if _holds_json(path) and _JSON_SCALAR.fullmatch(literal := event.value.lower()):
-            return json.loads(literal)
-        if event.value and _COMMENT.match(self._text, event.end_mark.index):
+        if event.value and path != ("id",) and _COMMENT.match(self._text, event.end_mark.index):
             raise self.error((path, "Is the # text or a comment? Put the text in quotes"))
         return event.value or None
 
     def _mapping(self, path: _Path) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         for key in self._members():
+            line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarEvent) or key.anchor or key.tag:
-                raise ValidationError(f"line {key.start_mark.line + 1}: put this name in quotes")
+                raise ValidationError(f"line {line}: put this name in quotes")
             place = (*path, key.value)
-            self._lines[place] = key.start_mark.line + 1 if key.start_mark else 1
+            self._lines[place] = line
             if key.value in fields:
                 raise self.error((place, "Given twice"))
             fields[key.value] = self._value(next(self._events), place)

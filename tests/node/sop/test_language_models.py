@@ -21,11 +21,10 @@ from kp_node.boundary import anchor, language_models, ledger, pause
 from kp_node.boundary.gate import ConsentError, ForbiddenError, Gate
 from kp_node.boundary.messages import Document
 from kp_node.keys import private_pem
-from kp_node.sop import missing_text, parse_markdown
+from kp_node.sop import LLMConfig, extract_decision_tree, missing_text, parse_markdown
 from kp_node.sop.llm.draft import read_draft
-from kp_node.sop.llm.extractor import extract_decision_tree, parcel_of
+from kp_node.sop.llm.extractor import parcel_of
 from kp_node.sop.llm.merging import LEFT_OUT, Part, merge
-from kp_node.sop.llm.providers import LLMConfig
 from kp_node.store import journal
 from kp_proto.errors import (
     AuthenticationError,

@@ -199,7 +199,10 @@ decision_tree:
 """
 
 
-@pytest.mark.parametrize("saved", [FORM, "\ufeff" + FORM.replace("\n", "\r\n"), FORM.replace("5\n", "5 # x")])
+@pytest.mark.parametrize(
+    "saved",
+    [FORM, "\ufeff" + FORM.replace("\n", "\r\n"), FORM.replace("5\n", "5 # x"), FORM.replace("5\n", "'5'")],
+)
 def test_what_looks_like_a_number_stays_text(saved):
     [step] = read_form(saved.encode()).decision_tree
     assert (step.step, step.instruction, step.conditions["12:30"].sla_min) == ("1.10", "no", 5)

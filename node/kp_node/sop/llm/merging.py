@@ -29,7 +29,8 @@ def merge(parsed: ParseResult, parts: Sequence[Part]) -> ExtractionResult:
     drafts = [part.answer for part in parts if isinstance(part.answer, Draft)]
     if not drafts:
         raise ProtocolError(f"the model gave no tree: {parts[0].answer}. The rules need no model")
-    nodes, warnings, doubted = [], list(parsed.warnings), 0
+    nodes: list[DecisionNode] = []
+    warnings, doubted = list(parsed.warnings), 0
     for number, part in enumerate(parts, 1):
         if isinstance(part.answer, Draft):
             nodes += map(_node, part.answer.decision_tree)
