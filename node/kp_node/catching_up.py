@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from kp_node.audit.states import index_receipts
 from kp_node.boundary import anchor, outbox, pause, witness
 from kp_node.boundary.rpc import Coordinator
 from kp_node.boundary.sync import sync
@@ -22,6 +23,7 @@ def catch_up(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
         if not pause.is_paused(home):
             outbox.deliver(home, coordinator)
         witness.exchange(home, coordinator)
+        index_receipts(home.db)
     return reached
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from kp_node.assembly import SpanImport
@@ -12,6 +13,7 @@ from kp_node.intake.records import Rejection
 from kp_node.intake.streams import Meter, name_of
 from kp_node.store import arrivals
 from kp_node.store.arrivals import Result
+from kp_proto.clock import timestamp
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MIB
 
@@ -63,10 +65,12 @@ class Load:
                 self._reject(Rejection("OTLP", 0, "", "a different unit is stored under a trace's id"))
 
     def _read_file(self, source: Source, meter: Meter) -> None:
-        found = None
+        found, written_at = None, self._written_before_restore(source.path)
         for found in read_units(source.path, meter, named=source.named):
             match found:
                 case Placed():
+                    metadata = found.unit.metadata
+                    metadata.created_at = min(metadata.created_at, written_at or metadata.created_at)
                     self._add_unit(found)
                 case Spans():
                     self._add_spans(found)
@@ -77,6 +81,14 @@ class Load:
                     self.passed_over.append(found.path)
         if found is None:
             self._report(Rejection(name_of(source.path), 0, "", "the file holds no records"))
+
+    def _written_before_restore(self, path: Path) -> str | None:
+        """A chat log has no date, but it is as old as its file. One from before a restore counts as spent."""
+        restored_at = self._home.db.value("SELECT value FROM facts WHERE name = 'spent_before'")
+        if restored_at is None or not path.is_file():
+            return None
+        written_at = timestamp(datetime.fromtimestamp(path.stat().st_mtime, UTC))
+        return written_at if written_at < restored_at else None
 
     def _add_unit(self, placed: Placed) -> None:
         self._batch.append(placed)

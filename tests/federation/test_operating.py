@@ -21,7 +21,7 @@ from kp_node.config import FederationSettings
 from kp_node.home import Home
 from kp_node.sharing.publishing import publish
 from kp_node.store import membership, models
-from tests.builders import chat_log, install, kp_trace, skill_text, store
+from tests.builders import chat_log, install, kp_trace, skill_text, store, write_lines
 from tests.federation.connect_proxy import Proxy
 from tests.programs import node, node_json, run, wait_until
 
@@ -147,6 +147,22 @@ def test_a_restore_renews_no_budget(cluster, tmp_path):
         "restored" in notice for notice in node_json(home.path, "audit", "verify", "--online")["notices"]
     )
     assert list(home.path.glob("replaced-*/node.db"))
+
+
+@pytest.mark.parametrize("database_lost", [False, True])
+def test_logs_that_are_loaded_again_after_a_restore_count_as_spent(cluster, tmp_path, database_lost):
+    home = sharing(cluster)
+    node(home.path, "backup", tmp_path / "backup.tar")
+    logs = write_lines(tmp_path / "logs.jsonl", [chat_log("after the backup")])
+    node(home.path, "ingest", logs, "--skill", "support")
+    node(home.path, "publish")
+    path = tmp_path / "new machine" if database_lost else home.path
+    home.db.close()
+    node(path, "restore", tmp_path / "backup.tar")
+    if not database_lost:
+        logs.touch()
+    assert node_json(path, "ingest", logs, "--skill", "support")["stored"] == 1
+    assert node_json(path, "publish")["entries"][0]["charge"]["units"] == 0
 
 
 def test_doctor_tells_the_faults_apart(cluster, monkeypatch, tmp_path):

@@ -11,7 +11,7 @@ from pydantic_core import from_json
 
 from kp_node.audit.findings import Findings
 from kp_node.boundary.accounting import lifetime_rho
-from kp_proto import merkle
+from kp_proto import limits, merkle
 from kp_proto.checkpoints import Checkpoint, Note
 from kp_proto.errors import ProtocolError
 
@@ -93,6 +93,11 @@ class Replay:
         if entry["kind"] not in ("gradient", "patterns"):
             return
         charge, policy = entry["charge"], entry["policy"]
+        if not (
+            0 < policy["epsilon"] <= limits.MAX_EPSILON
+            and limits.MIN_DELTA <= policy["delta"] <= limits.MAX_DELTA
+        ):
+            raise ValueError("no skill can have this ε and δ")
         lifetime = lifetime_rho(policy["epsilon"], policy["delta"])
         if not 0 < charge["rho"] * entry.get("rounds", 1) <= lifetime:
             self.findings.fault(number, "its charge does not fit the ε that it states")

@@ -40,8 +40,9 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
             replay.expect([anchor_note], None)
         replay.expect(_column(db, "SELECT note FROM checkpoints"), joined.witness if joined else b"")
         _verify_entries(db, replay, size)
+        if not findings.faults:  # the charges of a damaged ledger would only point at sound entries
+            verify_spending(db, replay.charges, findings, size)
         _verify_bytes(db, findings)
-        verify_spending(db, replay.charges, findings, size)
         _verify_witness(db, replay, notes)
         if joined:
             _reconcile(

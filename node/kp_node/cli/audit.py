@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli import audit_proofs
-from kp_node.cli.context import open_home
-from kp_node.cli.periods import Since, Until, moment_of
+from kp_node.cli.context import open_home, verify_writable
+from kp_node.cli.periods import Since, Until, period_of
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_runtime.terminal import JsonOption, new_app, plain, print_fields, print_json, print_table, say, warn
 
@@ -48,7 +48,7 @@ def log(
     kind, skill = kind and kind.strip().lower(), skill and skill.strip()
     if kind and kind not in wording.KINDS:
         raise ValidationError(f"{kind!r} is not a kind: choose from {', '.join(wording.KINDS)}")
-    wanted = Filter(*_period(since, until), skill, kind, destination and destination.strip())
+    wanted = Filter(*period_of(since, until), skill, kind, destination and destination.strip())
     if (verified := facts.read(db, "verification")) and not verified["ok"]:
         warn(f"warning: `audit verify` found the record at fault from entry {verified['first_fault']}")
     if as_csv or as_json:
@@ -145,7 +145,7 @@ def journal(
     """List the operator's decisions, oldest first: policies, approvals, erasures, keys and peers."""
     from kp_node.audit import decisions, wording
 
-    found = list(decisions.newest_first(open_home(context).db, *_period(since, until)))[::-1]
+    found = list(decisions.newest_first(open_home(context).db, *period_of(since, until)))[::-1]
     if as_json:
         print_json([asdict(decision) for decision in found])
     elif found:
@@ -166,20 +166,10 @@ def report(
     from kp_node.audit.report import write_report
 
     home = open_home(context)
-    if file.is_dir() or not file.parent.is_dir():
-        raise ValidationError(f"cannot write {file}: name a file in a folder that exists")
-    if file.exists() and file.suffix != ".html" and file.resolve().is_relative_to(home.path.resolve()):
-        raise ValidationError(f"{file} is one of the node's own files: choose another name")
-    intact = write_report(home, file, *_period(since, until))
+    verify_writable(home, file)
+    intact = write_report(home, file, *period_of(since, until))
     say(f"Wrote {file}. The record is {'intact' if intact else 'at fault: see `kp-node audit verify`'}.")
     raise typer.Exit(not intact)
-
-
-def _period(since: str | None, until: str | None) -> tuple[str | None, str | None]:
-    start, end = moment_of(since), moment_of(until, end=True)
-    if start and end and start >= end:
-        raise ValidationError("--since must be earlier than --until")
-    return start, end
 
 
 def _print_lines(lines: Sequence["Line"]) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from kp_node.cli.context import open_home
-from kp_node.cli.periods import Since, Until, moment_of
+from kp_node.cli.context import open_home, verify_writable
+from kp_node.cli.periods import Since, Until, period_of
 from kp_proto.errors import ValidationError
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say
 
@@ -62,7 +62,9 @@ def export(
     """Write one signed file for a period, for an auditor. It holds no trace content."""
     from kp_node.audit.export import export
 
-    count = export(open_home(context), file, moment_of(since), moment_of(until, end=True))
+    home = open_home(context)
+    verify_writable(home, file)
+    count = export(home, file, *period_of(since, until))
     say(f"Wrote {count} entries to {file}. `kp-node audit verify FILE` checks it on any machine.")
 
 

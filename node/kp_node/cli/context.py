@@ -1,8 +1,11 @@
 """The node that a command was pointed at."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
+
+from kp_proto.errors import ValidationError
 
 if TYPE_CHECKING:
     from kp_node.home import Home
@@ -12,3 +15,14 @@ def open_home(context: typer.Context) -> "Home":
     from kp_node.home import Home
 
     return Home(context.obj)
+
+
+def verify_writable(home: "Home", file: Path) -> None:
+    if file.is_dir() or not file.parent.is_dir():
+        raise ValidationError(f"cannot write {file}: name a file in a folder that exists")
+    if (
+        file.exists()
+        and file.suffix not in (".html", ".jsonl")
+        and file.resolve().is_relative_to(home.path.resolve())
+    ):
+        raise ValidationError(f"{file} is one of the node's own files: choose another name")

@@ -28,3 +28,10 @@ def moment_of(text: str | None, *, end: bool = False) -> str | None:
         raise ValidationError(
             f"{text!r} is not a time: write it as 2027-01-31 or 2027-01-31T09:30+01:00"
         ) from None
+
+
+def period_of(since: str | None, until: str | None) -> tuple[str | None, str | None]:
+    start, end = moment_of(since), moment_of(until, end=True)
+    if start and end and start >= end:
+        raise ValidationError("--since must be earlier than --until")
+    return start, end

@@ -5,6 +5,7 @@ stops at 13σ and rounds to 128 bits, so a draw is within SAMPLER_DISTANCE of th
 """
 
 import secrets
+from array import array
 from functools import cache
 
 import mpmath
@@ -48,11 +49,12 @@ def table() -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
         mass = int(one / (SIGMA * mpmath.sqrt(2 * mpmath.pi)))
         ratio = int(one * mpmath.exp(mpmath.mpf(-1) / (2 * SIGMA**2)))
     step = ratio * ratio >> _WORKING_BITS
-    entries, total = bytearray(), mass
+    upper, lower, total = array("Q"), array("Q"), mass
     for _ in range(_LENGTH):
-        entries += (total >> _WORKING_BITS - _TABLE_BITS).to_bytes(16, "big")
+        entry = total >> _WORKING_BITS - _TABLE_BITS
+        upper.append(entry >> 64)
+        lower.append(entry & 2**64 - 1)
         mass = mass * ratio >> _WORKING_BITS  # P(k + 1) = P(k) · exp(−(2k + 1) / 2σ²)
         ratio = ratio * step >> _WORKING_BITS
         total += 2 * mass
-    halves = np.frombuffer(entries, ">u8").reshape(-1, 2)
-    return halves[:, 0].astype(np.uint64), halves[:, 1].astype(np.uint64)
+    return np.frombuffer(upper, np.uint64), np.frombuffer(lower, np.uint64)

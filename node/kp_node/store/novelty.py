@@ -91,7 +91,8 @@ class Recent:
         _kept[self._db] = _stamp(self._db), self._rings
 
     def _ring(self, audience: str, width: int) -> _Ring:
-        self._rings[audience] = self._rings.pop(audience, None) or _Ring(self._db, audience, width)
+        held = self._rings.pop(audience, None)
+        self._rings[audience] = held or _Ring(self._db, audience, width)
         if len(self._rings) > _CACHED_AUDIENCES:
             del self._rings[next(iter(self._rings))]
         return self._rings[audience]
