@@ -12,6 +12,8 @@ import statistics
 import subprocess
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -19,7 +21,7 @@ import httpx
 from kp_node.api import ports
 from kp_node.boundary import ledger
 from kp_node.home import Home
-from kp_node.store import console_sessions
+from kp_node.store import console_sessions, membership
 
 REPEATS, START_SECONDS, READING_SECONDS = 9, 120, 3
 
@@ -30,7 +32,7 @@ def pages(home: Home) -> list[str]:
     cycle, day = home.db.execute("SELECT cycle, date(time) FROM ledger WHERE number = ?", (kept,)).fetchall()[
         0
     ]
-    trace = home.db.value("SELECT id FROM units LIMIT 1")
+    trace = home.db.value("SELECT id FROM units ORDER BY seq LIMIT 1")
     return [
         *("", "/ledger", "/ledger?skill=claims", "/ledger?kind=patterns", f"/ledger?until={day}"),
         *(f"/ledger?before={size // 3}", f"/ledger?cycle={cycle}", f"/ledger/entry?number={kept}"),
@@ -62,13 +64,25 @@ def time_page(client: httpx.Client, page: str, pid: int) -> None:
     print(json.dumps({name: round(1000 * value) for name, value in seconds.items()} | {"page": page or "/"}))
 
 
+@contextmanager
+def without_coordinator(home: Home) -> Iterator[None]:
+    """The home's coordinator is made up, so the daemon must not dial it."""
+    joined = membership.read(home.db)
+    home.db.execute("DELETE FROM membership")
+    try:
+        yield
+    finally:
+        if joined:
+            membership.save(home.db, joined)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("home", type=Path)
     home = Home(parser.parse_args().home)
     ports.withdraw(home.path)
     command = [Path(sys.executable).with_name("kp-node"), "--home", home.path, "run"]
-    with subprocess.Popen([*command, "--port", "0", "--grpc-port", "0"], stderr=subprocess.DEVNULL) as daemon:
+    with without_coordinator(home), subprocess.Popen([*command, "--port", "0", "--grpc-port", "0"]) as daemon:
         try:
             deadline = time.monotonic() + START_SECONDS
             while not (listening := ports.read(home.path)):

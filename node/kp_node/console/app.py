@@ -5,6 +5,7 @@ No agent's key counts here, and a page that is added later is closed without any
 
 import asyncio
 import hmac
+import threading
 from collections.abc import Mapping
 from importlib.resources import files
 
@@ -20,6 +21,7 @@ from kp_node.console.pages import accuracy, budget, ledger, overview, peers, poo
 from kp_node.console.rendering import ROOT, link
 from kp_node.console.verifier import Verifier
 from kp_node.console.visit import Handler, Visit
+from kp_node.console.warming import warm_up
 from kp_node.home import Home
 from kp_node.store import console_sessions
 from kp_proto.errors import AuthenticationError, NotFoundError
@@ -49,6 +51,7 @@ class Console:
     def __init__(self, home: Home) -> None:
         self._home, self._verifier = home, Verifier(home)
         self._behind_tls_proxy = home.config.api.behind_tls_proxy
+        self._cold = threading.Lock()  # taken once, and never released
         # Cookies ignore ports, so two nodes on one host need two names.
         self._cookie = f"kp_console_{home.keys.fingerprint[:12]}"
 
@@ -101,6 +104,8 @@ class Console:
 
     def _sign_in(self, request: Request, code: str) -> Response:
         """Opening a link only fills the form in, so a program that previews links cannot use one up."""
+        if self._cold.acquire(blocking=False):
+            threading.Thread(target=warm_up, args=(self._home,), name="warming", daemon=True).start()
         if request.method == "GET":
             return rendering.page("sign_in", None, code=code)
         try:

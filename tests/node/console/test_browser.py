@@ -161,6 +161,7 @@ def test_markup_and_formulas_stay_text_in_pages_and_downloads(page, node):
     assert FORMULA in report and "<script" not in report and "<img" not in report
 
     click(page, "link", str(number))
+    page.get_by_text("The entry as recorded").click()
     assert shows(MARKUP, json.dumps(MARKUP))
 
 

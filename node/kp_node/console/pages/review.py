@@ -1,6 +1,7 @@
 """Approving authored text, byte for byte."""
 
 import json
+from datetime import datetime
 
 from starlette.responses import Response
 
@@ -9,6 +10,7 @@ from kp_node.console.visit import Routes, Visit
 from kp_node.sharing import review
 from kp_node.sharing.timetable import next_release
 from kp_node.store.approvals import sha256_of
+from kp_proto.clock import timestamp
 
 
 def queue(visit: Visit) -> Response:
@@ -27,7 +29,7 @@ def show(visit: Visit) -> Response:
         unit=None if item.unit is None else json.loads(content),
         size=len(content.encode()),
         sha256=sha256_of(content),
-        next_release=next_release(visit.home, item.skill),
+        next_release=timestamp(datetime.fromisoformat(next_release(visit.home, item.skill))),
     )
 
 

@@ -12,9 +12,10 @@ _UNITS_A_PAGE, _STEPS_A_PAGE = 25, 200
 
 
 def find(visit: Visit) -> Response:
+    type_ = visit.text("type") or "ReasoningTrace"
     query = Query(
         text=visit.text("q"),
-        types=[visit.text("type")] if visit.text("type") else (),
+        types=() if type_ == "any" else [type_],
         skill=visit.text("skill") or None,
         limit=_UNITS_A_PAGE,
         offset=visit.number("from") or 0,
@@ -23,6 +24,7 @@ def find(visit: Visit) -> Response:
     return visit.page(
         "traces",
         query=query,
+        type=type_,
         total=found.total,
         found=[(entry, json.loads(entry.json)) for entry in found.entries],
         skills=visit.home.skills().installed,
