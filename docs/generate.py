@@ -1,4 +1,4 @@
-"""Writes commands.md from the two command lines, and limits.md from kp_proto.limits. Run by `make docs`."""
+"""Writes the pages that follow from the code, and the coordinator's sample settings. Run by `make docs`."""
 
 import inspect
 import re
@@ -9,6 +9,7 @@ import click
 import typer
 
 from kp_coordinator.cli import app as coordinator
+from kp_coordinator.settings import CoordinatorSettings
 from kp_node.cli import app as node
 from kp_proto import limits
 
@@ -58,8 +59,12 @@ def _cell(text: str) -> str:
     return " ".join(text.replace("|", "\\|").split())
 
 
-PAGES = {"commands.md": commands, "limits.md": limit_table}
+PAGES = {
+    "commands.md": commands,
+    "limits.md": limit_table,
+    "../configs/coordinator.toml": CoordinatorSettings().as_toml,
+}
 
 if __name__ == "__main__":
     for page, write in PAGES.items():
-        Path(__file__).with_name(page).write_text(write(), encoding="utf-8")
+        (Path(__file__).parent / page).write_text(write(), encoding="utf-8")

@@ -1,6 +1,7 @@
 """The coordinator as a witness: it cosigns a ledger only as it grows, and signs for every message it got."""
 
 import hashlib
+import threading
 import time
 from collections import deque
 
@@ -19,19 +20,24 @@ class Witness:
     def __init__(self, database: Database, key: Ed25519PrivateKey) -> None:
         self._database, self._key = database, key
         self.unsaved: deque[tuple[bytes, bytes, str]] = deque()
+        self._saving = threading.Lock()
 
     def receive(self, identity: bytes, body: bytes) -> None:
         """Note a content message, whatever becomes of it. A round does not wait for the disk."""
         self.unsaved.append((identity, hashlib.sha256(body).digest(), timestamp()))
 
     def save(self) -> None:
-        with self._database.transaction():
-            while self.unsaved:
-                self._database.execute(
+        """Messages leave the queue only once they are committed, so a full disk loses none."""
+        with self._saving:
+            batch = self.unsaved.copy()
+            with self._database.transaction():
+                self._database.sql.conn.executemany(
                     """INSERT OR IGNORE INTO received
                        SELECT max(coalesce(max(number), 0) + 1, ?), ?, ?, ? FROM received""",
-                    (time.time_ns() // 1000, *self.unsaved.popleft()),
+                    [(time.time_ns() // 1000, *message) for message in batch],
                 )
+            for _ in batch:
+                self.unsaved.popleft()
 
     def cosign(self, identity: bytes, request: CosignRequest) -> CosignResponse:
         database, note = self._database, Note.parse(request.note)
