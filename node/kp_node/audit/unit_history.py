@@ -151,7 +151,12 @@ def _of_authored(db: Database, id_: str) -> History:
     numbers = {number for (number,) in linked}
     sent = [each for each in contributions if each.number in numbers or each.record.entry == id_]
     notes = []
-    if any(total.kind == "document" for total in entries.totals(db)):
+    documents = list(selection.listings(db, Filter(kind="document")))
+    hosted = [each for each in documents if each.number in numbers and not each.record.on_premises]
+    if hosted:
+        answer = "Yes. Its document went whole to a hosted language model, with an operator's consent."
+        return History(id_, True, answer, _folded([*hosted, *sent]))
+    if documents and unit is None:
         notes.append("If it was imported from a document, see also `kp-node audit log --kind document`.")
 
     if sent:
@@ -166,7 +171,7 @@ def _of_authored(db: Database, id_: str) -> History:
     if unit is None:
         if stored:
             return History(id_, False, "No. It is a copy of an entry in the pool, and came from outside.")
-        if contributions and _has_erased(db):
+        if (contributions or documents) and _has_erased(db):
             answer = "Unknown. It is not stored, and erasing a unit also erases its link to the ledger."
             return History(id_, None, answer, notes=["See `kp-node audit log --kind authored`.", *notes])
         return _of_stranger(db, id_)

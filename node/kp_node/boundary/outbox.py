@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from google.protobuf.message import Message
 
 from kp_node.boundary import ledger
-from kp_node.boundary.gate import ForbiddenError
+from kp_node.boundary.conditions import ForbiddenError
 from kp_node.boundary.messages import PoolMessage
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home

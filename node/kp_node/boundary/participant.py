@@ -22,7 +22,7 @@ from kp_node.boundary import budget
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
-from kp_node.boundary.gate import ForbiddenError, terms_of, training_policy
+from kp_node.boundary.conditions import ForbiddenError, terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
 from kp_node.failures import describe_failure
 from kp_node.home import Home

@@ -45,7 +45,7 @@ def import_(
 ) -> None:
     """Store a document as an SOP. Your agents can find it, and it stays in the organisation."""
     from kp_node import procedures
-    from kp_node.boundary.gate import ConsentError
+    from kp_node.boundary.conditions import ConsentError
     from kp_node.sop.llm.extractor import parcel_of
     from kp_node.sop.parsers import parse_document
 

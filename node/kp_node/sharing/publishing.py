@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from kp_node.boundary import outbox
-from kp_node.boundary.gate import ForbiddenError, verify_open
+from kp_node.boundary.conditions import ForbiddenError, verify_open
 from kp_node.boundary.messages import Authored, Vote, Withdrawal
 from kp_node.boundary.outbox import Delivery
 from kp_node.boundary.rpc import Coordinator

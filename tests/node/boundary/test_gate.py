@@ -11,7 +11,8 @@ from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 from kp_node.audit import entries
 from kp_node.boundary import budget, ledger
 from kp_node.boundary.accounting import RHO_UNIT, lifetime_rho
-from kp_node.boundary.gate import ForbiddenError, Gate
+from kp_node.boundary.conditions import ForbiddenError
+from kp_node.boundary.gate import Gate
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import masking

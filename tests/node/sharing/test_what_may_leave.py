@@ -7,7 +7,7 @@ from kp_node.audit import entries
 from kp_node.boundary import budget, ledger
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
-from kp_node.boundary.gate import ForbiddenError
+from kp_node.boundary.conditions import ForbiddenError
 from kp_node.boundary.messages import Authored, Patterns, Vote
 from kp_node.forgetting import forget
 from kp_node.intake.files import unit_of

@@ -18,7 +18,8 @@ from hypothesis import strategies as st
 
 from kp_node.audit.decoding import detail
 from kp_node.boundary import anchor, language_models, ledger, pause
-from kp_node.boundary.gate import ConsentError, ForbiddenError, Gate
+from kp_node.boundary.conditions import ConsentError, ForbiddenError
+from kp_node.boundary.gate import Gate
 from kp_node.boundary.messages import Document
 from kp_node.keys import private_pem
 from kp_node.sop import LLMConfig, extract_decision_tree, missing_text, parse_markdown

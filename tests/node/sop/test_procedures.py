@@ -77,6 +77,7 @@ def test_a_hosted_model_from_the_command_line(home, refunds, new_mock, monkeypat
     assert (mock.connections, ledger.size(home.db), listing(home.db)) == (0, 0, [])
 
     stored = node_json(home.path, *command, "--consent", consent)
+    assert node_json(home.path, "audit", "unit", stored["id"])["affected"] is True
     assert mock.bodies == shown.encode().splitlines() and mock.headers[0]["Authorization"] == f"Bearer {KEY}"
     assert (stored["privacy_level"], versions(home.db, stored["id"])[0].made_by) == (
         "private",

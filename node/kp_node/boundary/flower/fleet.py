@@ -24,8 +24,9 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from kp_node.boundary.anchor import StoppedError
+from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.flower.app import client_app, push_request
-from kp_node.boundary.gate import Gate, verify_open
+from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant
 from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home

@@ -51,8 +51,8 @@ def extract_decision_tree(
     provider, parcel, source = PROVIDERS[config.provider], parcel_of(parsed, config), source_of(parsed)
     if skill is not None:
         node.skills().require(skill)
-    gate.verify_open(node)
-    gate.verify_document(node, Document(parcel, 0, skill, consent))
+    conditions.verify_open(node)
+    conditions.verify_document(node, Document(parcel, 0, skill, consent))
     parts: list[Part] = []
     with closing(
         LanguageModel(node, parcel, provider.headers, _key(config), config.timeout_seconds)

@@ -1,0 +1,98 @@
+"""The conditions on which each kind of message may leave. The gate checks them under the write lock."""
+
+from kp_node.boundary import anchor, hosting, pause
+from kp_node.boundary.accounting import Terms
+from kp_node.boundary.messages import (
+    Document,
+)
+from kp_node.home import Home
+from kp_node.policy.rules import Policy
+from kp_node.store import approvals, peers
+from kp_proto.errors import KPError
+from kp_proto.pool_text import ENTRY_ID
+from kp_proto.wire.cycle_pb2 import Plan, Round
+from kp_proto.wire.pool_pb2 import Contribution, PatternRelease
+
+
+class ForbiddenError(KPError):
+    """The message may not leave."""
+
+    code = "FORBIDDEN"
+
+
+class ConsentError(ForbiddenError):
+    """The document may leave once the operator gives `consent`."""
+
+    code = "CONSENT_NEEDED"
+
+    def __init__(self, message: str, consent: str) -> None:
+        super().__init__(message)
+        self.consent = consent
+
+
+def verify_open(home: Home) -> None:
+    """Raise StoppedError if nothing at all may leave."""
+    pause.verify(home)
+    anchor.verify(home)
+
+
+def verify_document(home: Home, document: Document) -> None:
+    """A model outside the organisation needs a skill that shares text, and consent to the exact bytes."""
+    parcel = document.parcel
+    if hosting.is_on_premises(home, parcel):
+        return
+    if not home.skills().policy(document.skill).sends_patterns:
+        raise ForbiddenError(
+            f"{parcel.model} at {parcel.base_url} is not on premises (see llm.on_premises in node.toml), so "
+            "--skill must name a skill that is aggregated with visibility network"
+        )
+    if not hosting.is_protected(parcel):
+        raise ForbiddenError(f"{parcel.base_url} is not on premises, so it needs https")
+    if document.consent != parcel.digest:
+        given = "no consent was given" if document.consent is None else "the consent is for something else"
+        raise ConsentError(
+            f"{given}: the whole document, unscrubbed, would go to {parcel.model} at {parcel.url} "
+            f"({sum(map(len, parcel.requests)):,} bytes; requests: {len(parcel.requests)})",
+            parcel.digest,
+        )
+
+
+def training_policy(home: Home, plan: Plan) -> Policy:
+    policy = home.skills().policy(plan.model)
+    if not policy.sends_gradients:
+        raise ForbiddenError(f"this node has no federated skill named {plan.model!r}")
+    return policy
+
+
+def terms_of(home: Home, plan: Plan, round_: Round, size: int) -> Terms:
+    """The terms of a round under the node's present settings."""
+    trusted = peers.count_trusted(home.db, (member.identity for member in round_.cohort))
+    colluders = home.config.federation.tolerated_colluders
+    return Terms.of(training_policy(home, plan), plan.rounds, size, trusted=trusted, colluders=colluders)
+
+
+def verified_release(home: Home, release: PatternRelease) -> Policy:
+    """The skill shares patterns, and every word of the release is in its SKILL.md."""
+    installed = home.skills().installed.get(release.skill)
+    if installed is None or not installed.policy.sends_patterns:
+        raise ForbiddenError(f"{release.skill!r} is not an aggregated skill with visibility network")
+    tools = {tool for pattern in release.patterns for stage in pattern.stages for tool in stage.tools}
+    if release.domain != installed.domain or not tools <= set(installed.skill.tool_names):
+        raise ForbiddenError(f"the release holds a word that is not in the SKILL.md of {release.skill!r}")
+    return installed.policy
+
+
+def verified_approval(home: Home, contribution: Contribution) -> approvals.Approval:
+    skills = home.skills()  # first, since tightening a skill or a unit voids its approvals
+    approval = approvals.of_content(home.db, contribution.content)
+    if approval is None or not skills.policy(approval.skill).sends_patterns:
+        raise ForbiddenError(
+            "the operator has not approved this text, or it has changed or been tightened since"
+        )
+    return approval
+
+
+def verified_entry_id(entry_id: str) -> str:
+    if not ENTRY_ID.fullmatch(entry_id):
+        raise ForbiddenError(f"{entry_id!r} is not the id of a pool entry: see `kp-node pool`")
+    return entry_id
