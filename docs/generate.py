@@ -30,7 +30,7 @@ def commands() -> str:
 
 
 def limit_table() -> str:
-    lines = ["# Limits", "", "Input past a limit is refused, unless the table says that it is cut."]
+    lines = ["# Limits", "", "Input past a limit is refused, unless its row says what is kept."]
     for line in inspect.getsource(limits).splitlines():
         if line.startswith("# "):
             lines += ["", f"## {line[2:]}", "", "| What | Limit |", "|---|---|"]

@@ -17,9 +17,7 @@ from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 from uvicorn.server import ServerState
 
-MAX_STRANGER_CONNECTIONS = 512  # Connections to the Fleet port that no member has used yet
-MAX_STRANGER_SECONDS = 10  # Time from connecting to the head of a member's call
-MAX_MEMBER_CONNECTIONS = 16  # Connections of one member to the Fleet port
+from kp_proto.limits import MAX_MEMBER_CONNECTIONS, MAX_STRANGER_CONNECTIONS, MAX_STRANGER_SECONDS
 
 GRACE_SECONDS = 2
 _KEEP_ALIVE_SECONDS = 75  # longer than a client's, so that we never close a connection it is about to use

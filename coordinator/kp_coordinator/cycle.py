@@ -19,12 +19,10 @@ from kp_proto.advisor import Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
-from kp_proto.limits import MIN_COHORT
+from kp_proto.limits import MAX_IMPOSSIBLE_ROUNDS, MIN_COHORT
 from kp_proto.masking import unmask
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round, SignedKey
-
-MAX_IMPOSSIBLE_ROUNDS = 3  # Rounds with an impossible sum at which a cycle stops
 
 NOT_CONNECTED = "it is not connected"
 

@@ -10,10 +10,9 @@ from kp_coordinator import models
 from kp_coordinator.home import Home
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError
+from kp_proto.limits import MAX_CYCLE_RECORDS
 from kp_runtime.database import Database
 from kp_runtime.files import daemon_is_running
-
-MAX_CYCLE_RECORDS = 2000  # Finished cycles that the coordinator remembers
 
 STOPPED = "the coordinator stopped"
 

@@ -17,11 +17,9 @@ from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, KPError, ValidationError
 from kp_proto.identity import PROTOCOL, identity_of, version_mismatch
-from kp_proto.limits import MAX_COHORT, MAX_NAME_LENGTH
+from kp_proto.limits import MAX_COHORT, MAX_INVITATION_HOURS, MAX_NAME_LENGTH
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
-
-MAX_INVITATION_HOURS = 720  # Longest life of an invitation
 
 
 class ConflictError(KPError):

@@ -12,11 +12,9 @@ from kp_coordinator.schema import advance_revision
 from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, NotFoundError, ValidationError
-from kp_proto.limits import MAX_MODELS
+from kp_proto.limits import MAX_MODEL_VERSIONS, MAX_MODELS
 from kp_runtime.database import Database
 from kp_runtime.files import read_skill_text
-
-MAX_MODEL_VERSIONS = 20  # Versions of a model that the coordinator keeps
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kp_proto.clock import timestamp
+from kp_proto.limits import MAX_HISTORY
 from kp_runtime.database import Database
 
 Reason = Literal["registration", "contribution", "skill", "validation"]
@@ -12,7 +13,6 @@ Tier = Literal["new", "established", "leading"]
 POINTS: dict[Reason, int] = {"registration": 10, "contribution": 20, "skill": 10, "validation": 5}
 ESTABLISHED_POINTS = 100
 LEADING_POINTS = 1000
-MAX_HISTORY = 100  # Awards that a member is shown
 
 
 @dataclass(frozen=True)

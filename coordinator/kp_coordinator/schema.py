@@ -4,12 +4,7 @@ from importlib.resources import files
 
 from kp_runtime.database import Database, Format
 
-_MIGRATIONS = sorted((files("kp_coordinator") / "migrations").iterdir(), key=lambda file: file.name)
-
-FORMAT = Format(
-    application_id=int.from_bytes(b"KPCO"),
-    migrations=[file.read_text(encoding="utf-8") for file in _MIGRATIONS],
-)
+FORMAT = Format.read(b"KPCO", files("kp_coordinator") / "migrations")
 
 
 def revision(database: Database) -> int:

@@ -9,10 +9,8 @@ from typing import Annotated, Self
 from pydantic import Field, IPvAnyAddress, field_validator, model_validator
 
 from kp_proto.advisor import DEFAULT_ENCODER, DEFAULT_ROUNDS
-from kp_proto.limits import MAX_ROUNDS
+from kp_proto.limits import MAX_ROUNDS, MAX_TIMEOUT_SECONDS
 from kp_runtime.settings import Settings
-
-MAX_TIMEOUT_SECONDS = 3600  # Longest wait for the replies to an offer or a round
 
 _HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 

@@ -11,9 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, UNITS
+from kp_proto.limits import MAX_COUNT
 from kp_proto.masking import SIGMA
-
-MAX_COUNT = 2**52  # The count in a round's sum: over a billion units, at the largest ε and cohort
 
 _DEVIATIONS = 12  # noise passes this less than once in 10³⁰ rounds
 

@@ -8,11 +8,9 @@ from kp_node.policy import skills
 from kp_node.store import journal
 from kp_proto.clock import timestamp
 from kp_proto.errors import Issue, KPError, NotFoundError, ValidationError
-from kp_proto.limits import MAX_SKILL_BYTES
+from kp_proto.limits import MAX_PENDING_SKILLS, MAX_SKILL_BYTES
 from kp_proto.skill_md import parse_skill
 from kp_runtime.database import Database
-
-MAX_PENDING_SKILLS = 20  # Skills that one agent may have waiting for the operator
 
 
 class InboxFullError(KPError):

@@ -5,8 +5,9 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.resources.abc import Traversable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlite_utils
 
@@ -34,6 +35,16 @@ class Format:
 
     application_id: int
     migrations: Sequence[str]
+
+    @classmethod
+    def read(cls, application: bytes, folder: Traversable) -> Self:
+        """Each folder inside is one migration, made of its SQL files in order of name."""
+
+        def inside(parent: Traversable) -> list[Traversable]:
+            return sorted(parent.iterdir(), key=lambda child: child.name)
+
+        scripts = ("\n".join(file.read_text("utf-8") for file in inside(step)) for step in inside(folder))
+        return cls(int.from_bytes(application), list(scripts))
 
 
 class Database:

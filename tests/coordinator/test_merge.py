@@ -2,8 +2,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from kp_coordinator.pool.merge import MAX_LONE_USES, Part, common_domain, merge
-from kp_proto.limits import MAX_PATTERN_MS
+from kp_coordinator.pool.merge import Part, common_domain, merge
+from kp_proto.limits import MAX_LONE_USES, MAX_PATTERN_MS
 from kp_proto.wire.pool_pb2 import Pattern
 
 seeded = settings(derandomize=True, deadline=None)

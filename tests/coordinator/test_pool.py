@@ -210,7 +210,7 @@ def test_pages_are_bounded_and_the_pool_survives_a_kill(deployment):
     for skill in "ab":
         member.release(skill, *(pattern(f"tool{number}") for number in range(1500)))
     first = member.page()
-    assert first.more and first.ByteSize() < 1.1 * mirror.MAX_PAGE_BYTES
+    assert first.more and first.ByteSize() < 1.1 * mirror.MAX_MIRROR_PAGE_BYTES
     assert len(member.mirror()) == 3000
 
     deployment.daemon.kill()

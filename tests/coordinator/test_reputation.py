@@ -2,14 +2,12 @@ import re
 
 import pytest
 
-from kp_coordinator import members, reputation
+from kp_coordinator import members
 from kp_coordinator.rates import Rates
-from kp_coordinator.schema import FORMAT
 from kp_coordinator.settings import CoordinatorSettings
 from kp_proto.errors import RateLimitError
 from kp_proto.patterns import pattern_id
 from kp_proto.units import load_unit
-from kp_runtime.database import Database, Format
 from tests.coordinator.samples import METADATA, pattern, refused, sop
 from tests.coordinator.scripted import Scripted
 
@@ -61,27 +59,6 @@ def test_joining_again_earns_nothing_and_keeps_ones_parts(coordinator, enrol, na
     assert after.score() == 0.3
     after.withdraw(id_)
     assert after.mirror()[id_] == ""
-
-
-def test_members_from_before_the_pool_get_their_registration(tmp_path):
-    old = Database(tmp_path / "db", Format(FORMAT.application_id, FORMAT.migrations[:1]), create=True)
-    for row in [
-        ("a", b"1", b"1", "then"),
-        ("A", b"2", b"2", None),
-        ("b", b"3", b"3", None),
-        ("c", b"4", None, None),
-    ]:
-        old.execute(
-            "INSERT INTO members "
-            "(name, invitation, identity, revoked_at, invitation_expires_at, enrolled_at) "
-            "VALUES (?, ?, ?, ?, '', '')",
-            row,
-        )
-
-    database = Database(tmp_path / "db", FORMAT)
-
-    assert [standing.account for standing in members.standings(database)] == [1, 3, None]
-    assert (reputation.points(database, 1), len(reputation.history(database, 1))) == (10, 1)
 
 
 def test_votes_earn_once_and_name_nobody(enrol, name):

@@ -10,12 +10,11 @@ import typer
 
 from kp_coordinator.cli.context import open_home
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PREVIEW
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say
 
 if TYPE_CHECKING:
     from kp_runtime.schedule import Schedule
-
-MAX_PREVIEW = 10_000  # Times that `schedule --preview` prints
 
 
 def schedule(

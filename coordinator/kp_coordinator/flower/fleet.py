@@ -34,10 +34,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from kp_coordinator import members
 from kp_coordinator.flower.link import Link, Session
 from kp_coordinator.witness import Witness
-from kp_proto.limits import KIB, MAX_MESSAGE_BYTES
+from kp_proto.limits import MAX_CALL_BYTES, MAX_MESSAGE_BYTES
 from kp_runtime.database import Database
-
-MAX_CALL_BYTES = 4 * KIB  # One Fleet call that carries no reply
 
 _PARK_SECONDS = 20  # Flower's client gives up after 30
 BODY_LIMITS = {

@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
+from kp_proto.limits import MAX_LONE_USES
 from kp_proto.wire.pool_pb2 import Pattern
-
-MAX_LONE_USES = 100  # Uses that one member counts for in a pattern, unless the others together have more
 
 _MOST_USES = 2**32 - 1  # what the wire holds
 _SLOWEST_TO_MEDIAN = 4

@@ -4,12 +4,9 @@ import secrets
 from contextlib import closing
 
 from kp_coordinator import reputation
-from kp_proto.limits import MIB
+from kp_proto.limits import MAX_MIRROR_PAGE_BYTES, MAX_PAGE_ENTRIES
 from kp_proto.wire import pool_pb2 as wire
 from kp_runtime.database import Database
-
-MAX_PAGE_ENTRIES = 2000  # Entries in one page of the mirror
-MAX_PAGE_BYTES = 1 * MIB  # Content in one page of the mirror, before its last entry
 
 _EPOCH_BYTES = 16
 
@@ -21,7 +18,7 @@ def page(database: Database, account: int, request: wire.MirrorRequest) -> wire.
     changes = "SELECT change, id, origin, content FROM pool_entries WHERE change > ? ORDER BY change"
     with closing(database.execute(changes, [cursor])) as rows:
         for change, id_, origin, content in rows:
-            if len(found.entries) == MAX_PAGE_ENTRIES or size >= MAX_PAGE_BYTES:
+            if len(found.entries) == MAX_PAGE_ENTRIES or size >= MAX_MIRROR_PAGE_BYTES:
                 found.more = True
                 break
             kind = wire.KIND_SKILL if origin == "skill" else wire.KIND_UNIT

@@ -6,12 +6,9 @@ from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.pool import arrivals, catalogue, entries, votes
 from kp_coordinator.pool.arrivals import Arrival
 from kp_proto.errors import NotFoundError
-from kp_proto.limits import MAX_POOL_ENTRIES, MIB
+from kp_proto.limits import MAX_MEMBER_BYTES, MAX_MEMBER_PARTS, MAX_POOL_ENTRIES, MIB
 from kp_proto.wire.pool_pb2 import Contribution, PatternRelease, Withdrawal
 from kp_runtime.database import Database
-
-MAX_MEMBER_PARTS = 50_000  # Entries of the pool in which one member has a part
-MAX_MEMBER_BYTES = 64 * MIB  # Text that one member has in the pool
 
 
 def release(database: Database, account: int, message: PatternRelease) -> None:

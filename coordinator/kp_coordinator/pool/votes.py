@@ -4,10 +4,10 @@ from kp_coordinator import reputation
 from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.pool import arrivals, entries
 from kp_proto.errors import NotFoundError
+from kp_proto.limits import MAX_VOTE_POINTS
 from kp_proto.wire.pool_pb2 import Ballot
 from kp_runtime.database import Database
 
-MAX_VOTE_POINTS = 100  # Hundredths of KP-REP that one vote weighs
 QUARANTINE_POINTS = 150  # more than any one vote
 
 

@@ -16,7 +16,7 @@ from kp_node.api.entries import json_response
 from kp_node.api.errors import WrongMethodError, error_response
 from kp_node.api.guard import Guard
 from kp_node.api.mcp_http import McpEndpoint
-from kp_node.console.app import Console
+from kp_node.console import console_app
 from kp_node.home import Home
 from kp_node.learning.live_advisors import LiveAdvisors
 from kp_proto.errors import Issue, NotFoundError, ValidationError
@@ -34,7 +34,7 @@ def new_app(home: Home, host_names: Iterable[str]) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_such_call, RequestValidationError: _bad_parameters},
     )
-    app.add_middleware(Guard, home, host_names, Console(home))
+    app.add_middleware(Guard, home, host_names, console_app(home))
     app.state.measuring = asyncio.create_task(advisors.measure_shared_models())
 
     @app.get("/health", openapi_extra={"security": []})

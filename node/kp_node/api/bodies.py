@@ -12,12 +12,16 @@ from kp_node.api.errors import UnavailableError
 from kp_node.intake.json_text import decode
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import Visibility
-from kp_proto.limits import KIB, MAX_NAME_LENGTH, MAX_NESTING, MAX_STEPS
+from kp_proto.limits import (
+    KIB,
+    MAX_BATCH_UNITS,
+    MAX_BODY_SECONDS,
+    MAX_FEEDBACK_LENGTH,
+    MAX_NAME_LENGTH,
+    MAX_NESTING,
+    MAX_STEPS,
+)
 from kp_proto.units import Fraction, Step
-
-MAX_BATCH_UNITS = 1000  # Units in one call to /v1/knowledge/batch
-MAX_FEEDBACK_LENGTH = 10_000  # Characters in the feedback of a vote
-MAX_BODY_SECONDS = 120  # Time for a request's body to arrive
 
 _SMALL_BODY = 64 * KIB
 

@@ -18,10 +18,9 @@ from kp_proto.errors import (
     SanitizationError,
     ValidationError,
 )
+from kp_proto.limits import MAX_ISSUES
 
 log = logging.getLogger(__name__)
-
-MAX_ISSUES = 50  # Wrong fields named in one answer
 
 
 class ForbiddenError(KPError):

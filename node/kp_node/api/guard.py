@@ -21,13 +21,10 @@ from kp_node.api.errors import (
     UnavailableError,
     error_response,
 )
-from kp_node.console.rendering import ROOT as CONSOLE
+from kp_node.console import ROOT as CONSOLE
 from kp_node.home import Home
 from kp_proto.errors import AuthenticationError, RateLimitError, ValidationError
-from kp_proto.limits import MAX_RECORD_BYTES, MIB
-
-MAX_REQUESTS_AT_ONCE = 512  # Requests that the API holds at one time
-MAX_BYTES_AT_ONCE = 96 * MIB  # Their bodies together
+from kp_proto.limits import MAX_BYTES_AT_ONCE, MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PAGES = ("/docs", "/openapi.json")

@@ -14,13 +14,14 @@ from kp_node.api.advice import Asked, answer
 from kp_node.api.auth import Caller
 from kp_node.api.bodies import read_json
 from kp_node.api.contributions import Contributions, contribution_of
-from kp_node.api.guard import MAX_BYTES_AT_ONCE, caller_of
+from kp_node.api.guard import caller_of
 from kp_node.api.knowledge import summary_of
 from kp_node.api.queries import UnitSearch
 from kp_node.home import Home
 from kp_node.intake.json_text import decode
 from kp_node.learning.live_advisors import LiveAdvisors
 from kp_node.search import search
+from kp_proto.limits import MAX_BYTES_AT_ONCE
 
 _ENVELOPE_DEPTH = 2
 

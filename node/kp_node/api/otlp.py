@@ -12,15 +12,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from kp_node.api.auth import Caller
 from kp_node.home import Home
-from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, Request
+from kp_node.intake.otlp.wire import Request
 from kp_node.store import spans
 from kp_node.store.spans_arrival import receive
 from kp_proto.errors import KPError, RateLimitError
-
-MAX_QUEUED_REQUESTS = 256  # OTLP requests that are being read or stored
-MAX_QUEUED_BYTES = 2 * MAX_REQUEST_BYTES  # Their bodies together
-MAX_DUE_TRACES = 50_000  # Traces that are ready to be assembled, before exporters are told to wait
-MAX_EXPORT_SECONDS = 60  # How long one OTLP request may hold its place in the queue
+from kp_proto.limits import MAX_DUE_TRACES, MAX_EXPORT_SECONDS, MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS
 
 RETRY_SECONDS = 1
 

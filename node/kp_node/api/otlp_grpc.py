@@ -12,8 +12,9 @@ from kp_node.api.auth import authenticate
 from kp_node.api.otlp import RETRY_SECONDS, Queue
 from kp_node.home import Home
 from kp_node.intake.otlp.from_protobuf import read_protobuf
-from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, TooLargeError
+from kp_node.intake.otlp.wire import TooLargeError
 from kp_proto.errors import AuthenticationError, KPError, RateLimitError, ValidationError
+from kp_proto.limits import MAX_REQUEST_BYTES
 
 _SERVICE = "opentelemetry.proto.collector.trace.v1.TraceService"
 _GRACE_SECONDS = 1

@@ -13,8 +13,9 @@ from kp_node.api.otlp import RETRY_SECONDS, Queue
 from kp_node.home import Home
 from kp_node.intake.otlp.from_json import read_json
 from kp_node.intake.otlp.from_protobuf import read_protobuf
-from kp_node.intake.otlp.wire import MAX_REQUEST_BYTES, TooLargeError, inflate
+from kp_node.intake.otlp.wire import TooLargeError, inflate
 from kp_proto.errors import AuthenticationError, KPError, RateLimitError, ValidationError
+from kp_proto.limits import MAX_REQUEST_BYTES
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _READERS = {_PROTOBUF: read_protobuf, "application/protobuf": read_protobuf, _JSON: read_json}

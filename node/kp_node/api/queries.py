@@ -5,8 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from kp_node.search import Query
-
-MAX_PAGE_ITEMS = 100  # Items in one answer; a larger limit is lowered to this
+from kp_proto.limits import MAX_PAGE_ITEMS
 
 
 class Listing(BaseModel):

@@ -18,11 +18,10 @@ from kp_node.api.app import new_app
 from kp_node.config import ApiSettings
 from kp_node.home import CONFIG, Home
 from kp_proto.errors import KPError, ValidationError
-from kp_proto.limits import KIB
+from kp_proto.limits import MAX_HEADER_BYTES
 
 log = logging.getLogger(__name__)
 
-MAX_HEADER_BYTES = 64 * KIB  # The request line and headers of one request
 
 _KEEP_ALIVE_SECONDS = 75  # well above the 5 s at which OpenTelemetry exporters send
 _GOODBYE_SECONDS = 2

@@ -14,11 +14,11 @@ from kp_node.audit.states import State
 from kp_node.boundary import ledger
 from kp_node.home import Home
 from kp_node.store import membership, peers
+from kp_proto.limits import MAX_REPORT_ROWS
 from kp_runtime.database import Database
 from kp_runtime.files import writing_private
 from kp_runtime.terminal import plain
 
-MAX_REPORT_ROWS = 100
 """In each list of a report. The totals cover everything."""
 
 

@@ -18,11 +18,7 @@ from kp_node.boundary.messages import Document, Parcel
 from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
 from kp_proto.errors import AuthenticationError, ProtocolError, RateLimitError, UnreachableError
-from kp_proto.limits import MIB
-
-MAX_ANSWER_BYTES = 4 * MIB  # One answer of a language model
-MAX_ATTEMPTS = 4  # Times that one request is sent to a language model that is busy or silent
-MAX_RETRY_SECONDS = 120  # A Retry-After that is waited for
+from kp_proto.limits import MAX_ANSWER_BYTES, MAX_ATTEMPTS, MAX_RETRY_SECONDS
 
 _FIRST_WAIT_SECONDS = 1.0
 _CONNECT_SECONDS = 10

@@ -8,6 +8,7 @@ import typer
 from kp_node.cli import (
     advise,
     audit,
+    console,
     demo,
     federation,
     ingest,
@@ -36,7 +37,7 @@ def choose_home(
     context.obj = home.expanduser()
 
 
-for commands in (demo, node, federation, ingest, units, advise, sharing, operating):
+for commands in (demo, node, federation, ingest, units, advise, sharing, console, operating):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(keys.app, name="keys")

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_proto.limits import MAX_CODE_MINUTES
 from kp_runtime.terminal import JsonOption, print_json, say
 
 app = typer.Typer()
@@ -31,7 +32,7 @@ def console(
         else:
             say("Every console session has ended.")
         return
-    code, minutes = console_sessions.new_code(home.db), console_sessions.MAX_CODE_MINUTES
+    code, minutes = console_sessions.new_code(home.db), MAX_CODE_MINUTES
     listening = ports.read(home.path) if daemon_is_running(home.path) else None
     link = listening and f"{listening['url']}/console/sign-in?code={code}"
     if as_json:

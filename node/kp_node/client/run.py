@@ -11,14 +11,11 @@ from weakref import WeakSet
 
 from kp_node.client.connection import Connection
 from kp_node.client.sender import sender_for
-from kp_node.client.snapshot import MAX_VALUE_LENGTH, snapshot
+from kp_node.client.snapshot import snapshot
 from kp_node.client.steps import Call, Labels, Recording, Turn, log, steps_of
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError
-from kp_proto.limits import MAX_NAME_LENGTH, MAX_STEPS, MIB
-
-MAX_RUN_LENGTH = 1 * MIB  # Characters of a run after which its values are kept short
-MAX_RUN_EVENTS = MAX_STEPS // 4  # Turns and calls recorded of one run; a call makes up to three steps
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_RUN_EVENTS, MAX_RUN_LENGTH, MAX_VALUE_LENGTH
 
 _SHORT_LENGTH = 200
 

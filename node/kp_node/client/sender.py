@@ -12,9 +12,7 @@ from kp_node.client.connection import Connection
 from kp_node.client.delivery import Delivery
 from kp_node.client.steps import Recording, log
 from kp_proto.errors import KPError, RateLimitError
-from kp_proto.limits import MIB
-
-MAX_QUEUE_LENGTH = 32 * MIB  # Characters of finished runs that wait in an agent's memory
+from kp_proto.limits import MAX_QUEUE_LENGTH, MIB
 
 _RUN_LENGTH = 512  # what a run counts for beside its values
 _BATCH_LENGTH = 1 * MIB

@@ -14,8 +14,8 @@ from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
-MAX_VALUE_LENGTH = 64 * 1024  # Characters kept of one turn, result or set of arguments
-MAX_VALUE_DEPTH = 20  # Depth of lists and objects kept in one
+from kp_proto.limits import MAX_VALUE_DEPTH, MAX_VALUE_LENGTH
+
 CUT = "…"
 
 _ITEM_LENGTH = 32  # what any item counts for, which bounds the time spent on many small ones

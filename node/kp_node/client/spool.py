@@ -12,9 +12,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from kp_proto.limits import MIB
-
-MAX_SPOOL_BYTES = 256 * MIB  # Traces waiting on disk for one node and key
+from kp_proto.limits import MAX_SPOOL_BYTES, MIB
 
 _FILE_BYTES = 1 * MIB
 

@@ -9,10 +9,9 @@ from starlette.responses import HTMLResponse, Response
 
 from kp_node.api.errors import error_response
 from kp_node.audit import wording
+from kp_node.console import ROOT
 from kp_proto.errors import KPError
 from kp_runtime.terminal import plain
-
-ROOT = "/console"
 
 
 def link(path: str, /, **query: object) -> str:

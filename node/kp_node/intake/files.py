@@ -13,10 +13,8 @@ from kp_node.intake.otlp.files import is_otlp_document, is_otlp_protobuf
 from kp_node.intake.records import Record, Rejection, records_in
 from kp_node.intake.streams import Meter, name_of, opened
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MAX_RECORD_BYTES, MIB
+from kp_proto.limits import MAX_BAD_RUN, MAX_RECORD_BYTES, MIB
 from kp_proto.units import JsonObject, Unit, parse_unit
-
-MAX_BAD_RUN = 10_000  # Bad records in a row, after which the rest of a file is not read
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".pb", ".binpb"}
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"')

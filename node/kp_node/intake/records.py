@@ -13,10 +13,13 @@ from kp_node.intake.json_document import split_document
 from kp_node.intake.json_text import JsonSyntaxError, decode
 from kp_node.intake.streams import Unpacked, name_of, opened
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MAX_DOCUMENT_BYTES, MAX_RECORD_BYTES, MIB
-
-MAX_GZIP_DOCUMENT_BYTES = 128 * MIB  # One JSON document in a gzip file; JSON Lines files have no limit
-MAX_BLANK_LINES = 1_000_000  # Blank lines in a row, after which the rest of a file is not read
+from kp_proto.limits import (
+    MAX_BLANK_LINES,
+    MAX_DOCUMENT_BYTES,
+    MAX_GZIP_DOCUMENT_BYTES,
+    MAX_RECORD_BYTES,
+    MIB,
+)
 
 _WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _WIDE_START = re.compile(rb"[{\[]\0.\0|\0[{\[]\0.", re.DOTALL)

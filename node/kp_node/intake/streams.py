@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from kp_proto.errors import ValidationError
-from kp_proto.limits import KIB, MIB
+from kp_proto.limits import KIB, MAX_UNPACKED_BYTES
 
 STANDARD_INPUT = Path("-")
-MAX_UNPACKED_BYTES = 64 * MIB  # What any 192 KiB of a gzip file may unpack to
 
 _GZIP_MARK = b"\x1f\x8b"
 _BLOCK = 64 * KIB

@@ -18,10 +18,10 @@ from kp_node.learning.retraining import TrainingError, retrain
 from kp_node.search.guidance import Guidance
 from kp_node.store import accuracy, live_models
 from kp_proto.errors import RateLimitError
+from kp_proto.limits import MAX_TRAINING_WAIT_SECONDS
 
 log = logging.getLogger(__name__)
 
-MAX_TRAINING_WAIT_SECONDS = 25  # How long a question waits when no model can answer it yet
 
 _REST_PER_SECOND_OF_TRAINING = 4
 _LOOK_SECONDS, _MEASURE_AGAIN_SECONDS = 5, 600

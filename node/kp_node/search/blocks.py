@@ -12,8 +12,6 @@ from kp_node.store.index import BLOCK_UNITS
 from kp_node.store.units import Reader
 from kp_runtime.database import Database
 
-MAX_CACHED_VECTOR_BYTES = 48 * 2**20  # Vectors that a process keeps in memory; older ones are read each time
-
 _IN_BLOCK = f"seq BETWEEN ?1 * {BLOCK_UNITS} AND (?1 + 1) * {BLOCK_UNITS} - 1 ORDER BY seq"
 
 

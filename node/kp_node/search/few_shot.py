@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 
 from kp_node.store.units import Entry
+from kp_proto.limits import MAX_FEW_SHOT_LENGTH
 from kp_proto.units import ReasoningTrace, Step, ToolCallPattern, Unit, load_unit
 
-MAX_FEW_SHOT_LENGTH = 16_000  # Characters of few-shot text
 _EXAMPLE_LENGTH, _VALUE_LENGTH = 4000, 300
 
 _OPENING = """<examples>

@@ -6,9 +6,7 @@ from typing import Literal, get_args
 
 from kp_node.store.units import Entry
 from kp_proto.errors import Issue, ValidationError
-
-MAX_QUERY_LENGTH = 10_000  # Characters in the text of a search
-MAX_PAGE_UNITS = 1000  # Units in one page of search results
+from kp_proto.limits import MAX_PAGE_UNITS, MAX_QUERY_LENGTH
 
 Mode = Literal["both", "words", "meaning"]
 _TYPES = ("ReasoningTrace", "ToolCallPattern", "ExpertSOP")

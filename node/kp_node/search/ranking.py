@@ -17,6 +17,7 @@ from kp_node.search import blocks
 from kp_node.search.query import Page, Query
 from kp_node.store import index, units, words
 from kp_node.store.tokens import match_expression
+from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
 from kp_runtime.database import Database
 
 if TYPE_CHECKING:
@@ -63,7 +64,7 @@ def _ranked(home: Home, reader: units.Reader, query: Query) -> NDArray[np.int64]
     with_words = words.matching(db, expression) if expression else np.empty(0, np.int64)
     by_meaning = query.mode != "words" and _understands(encoder, query.text)
     [vector] = encoder.embed([query.text])
-    cached_blocks = blocks.MAX_CACHED_VECTOR_BYTES // (index.BLOCK_UNITS * encoder.width)
+    cached_blocks = MAX_CACHED_VECTOR_BYTES // (index.BLOCK_UNITS * encoder.width)
     seqs, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
     for age, block in enumerate(blocks.newest_first(db)):
         if age >= cached_blocks:

@@ -6,6 +6,7 @@ edit makes another item, and an approval can only ever be of what the operator w
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from kp_node.home import Home
@@ -60,24 +61,22 @@ def items_of(home: Home, installed: InstalledSkill) -> Iterator[Item]:
     """A skill's own SKILL.md and its authored units, with what holds each back."""
     skill = installed.skill
     if installed.policy.sends_patterns:
-        yield _item(home, "SKILL.md", skill.name, skill.name, None, scrub_skill(installed.text))
-    for seq, level, visibility, text in home.db.execute(
-        """SELECT seq, privacy_level, visibility, json FROM units INDEXED BY authored_units
-           JOIN bodies USING (seq)
+        yield _item(home, "SKILL.md", skill.name, skill.name, None, installed.text)
+    for seq, id_, name, level, visibility, quality, text in home.db.execute(
+        """SELECT seq, id, json ->> '$.name', privacy_level, visibility, quality, json
+           FROM units INDEXED BY authored_units JOIN bodies USING (seq)
            WHERE privacy_unit IS NULL AND skill = ? AND owner IS NOT ? ORDER BY seq""",
         (skill.name, pool.OWNER),
     ).fetchall():
-        unit = load_unit(text)
-        assert not isinstance(unit, ReasoningTrace)
         reasons = {
             "level": level != "aggregated",
             "visibility": visibility != "network",
-            "score": unit.metadata.quality_score < skill.kp.quality_threshold,
+            "score": quality < skill.kp.quality_threshold,
         }
         if reason := next((reason for reason, holds in reasons.items() if holds), None):
-            yield Item(unit.id, unit.name, skill.name, seq, "held back", reason)
+            yield Item(id_, name, skill.name, seq, "held back", reason)
         else:
-            yield _item(home, unit.id, unit.name, skill.name, seq, scrub_unit(unit))
+            yield _item(home, id_, name, skill.name, seq, text)
 
 
 def find(home: Home, id_: str) -> Item:
@@ -114,12 +113,24 @@ def cancel(home: Home, id_: str) -> None:
         journal.record(home.db, "approval cancelled", entry_id, {})
 
 
-def _item(home: Home, source: str, name: str, skill: str, unit: int | None, scrubbed: Scrubbed) -> Item:
-    if reason := _objection(kind_of(unit), scrubbed.content):
+def _item(home: Home, source: str, name: str, skill: str, unit: int | None, text: str) -> Item:
+    scrubbed, reason = _prepared(kind_of(unit), text)
+    if reason:
         return Item(source, name, skill, unit, "held back", reason, scrubbed)
     approval = approvals.of_content(home.db, scrubbed.content)
     state: State = "waiting" if approval is None else "shared" if approval.sent else "approved"
     return Item(source, name, skill, unit, state, None, scrubbed)
+
+
+@lru_cache(maxsize=2048)
+def _prepared(kind: Kind, text: str) -> tuple[Scrubbed, str | None]:
+    if kind == KIND_SKILL:
+        scrubbed = scrub_skill(text)
+    else:
+        unit = load_unit(text)
+        assert not isinstance(unit, ReasoningTrace)
+        scrubbed = scrub_unit(unit)
+    return scrubbed, _objection(kind, scrubbed.content)
 
 
 def _objection(kind: Kind, content: str) -> str | None:

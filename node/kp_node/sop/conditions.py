@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kp_node.sop.document import Table
-from kp_node.sop.limits import MAX_CONDITION_LENGTH
 from kp_node.sop.time_limits import deadlines, limits_in_cell
+from kp_proto.limits import MAX_CONDITION_LENGTH
 
 Role = Literal["step", "time", "condition", "action", "other"]
 OTHERWISE = re.compile(

@@ -9,9 +9,9 @@ from markdown_it.token import Token
 
 from kp_node.sop.document import BULLET, DocumentMetadata, ParseResult, quoted
 from kp_node.sop.labels import split_label
-from kp_node.sop.limits import MAX_PROCEDURE_LENGTH
 from kp_node.sop.outline import Grid, Passage, Piece, check_size, outline
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PROCEDURE_LENGTH
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(\w[\w-]*:.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)

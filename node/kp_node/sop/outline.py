@@ -23,8 +23,8 @@ from kp_node.sop.document import (
     squashed,
 )
 from kp_node.sop.labels import Position, positions, split_label
-from kp_node.sop.limits import MAX_PROCEDURE_LENGTH, MAX_PROCEDURE_PARAGRAPHS, MAX_TABLE_COLUMNS
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PROCEDURE_LENGTH, MAX_PROCEDURE_PARAGRAPHS, MAX_TABLE_COLUMNS
 
 PAGE_REFERENCE = re.compile(r"(?:(?:[.·…] ?){4}|\t)\s{0,4}\d{1,4}$")
 _CONTENTS = {"contents", "tableofcontents", "목차", "차례"}

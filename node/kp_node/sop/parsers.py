@@ -5,8 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kp_node.sop.document import ParseResult
-from kp_node.sop.limits import MAX_PROCEDURE_BYTES
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PROCEDURE_BYTES
 
 Source = str | os.PathLike[str] | bytes
 """A file's path, or its content."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from kp_node.sop.document import squashed
-from kp_node.sop.limits import MAX_CONDITION_LENGTH
+from kp_proto.limits import MAX_CONDITION_LENGTH
 
 Facts = dict[str, Any]
 

@@ -9,11 +9,8 @@ from datetime import UTC, datetime, timedelta
 from kp_node.store import journal
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError
+from kp_proto.limits import MAX_CODE_MINUTES, MAX_IDLE_MINUTES, MAX_SESSION_HOURS
 from kp_runtime.database import Database
-
-MAX_CODE_MINUTES = 5  # Life of a sign-in code
-MAX_IDLE_MINUTES = 30  # Time without a request that ends a console session
-MAX_SESSION_HOURS = 8  # Life of a console session
 
 
 @dataclass(frozen=True)

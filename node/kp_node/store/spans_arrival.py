@@ -14,10 +14,8 @@ from kp_node.store import spans
 from kp_proto.clock import timestamp
 from kp_proto.errors import Issue
 from kp_proto.levels import PrivacyLevel
-from kp_proto.limits import MIB
+from kp_proto.limits import MAX_TRACE_BYTES, MIB
 from kp_runtime.database import Database
-
-MAX_TRACE_BYTES = 256 * MIB  # What is kept of the spans of one OpenTelemetry trace
 
 SPAN = TypeAdapter(Span)
 RULES = TypeAdapter(tuple[SkillRule, ...])

@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-MAX_INDEXED_LENGTH = 200_000  # Characters of a unit that search by words covers
+from kp_proto.limits import MAX_INDEXED_LENGTH
 
 _HANGUL, _HAN, _KANA = "가-힣", "\u3400-\u9fff", "\u3041-\u3096\u30a1-\u30fa\u30fc"
 _PAIRED = re.compile(f"[{_HANGUL}]+|[{_HAN}{_KANA}]+")

@@ -4,9 +4,8 @@ import unicodedata
 
 import regex
 
+from kp_proto.limits import MAX_GLYPH_VARIANTS
 from kp_proto.screening.finding import Finding
-
-MAX_GLYPH_VARIANTS = 8  # Ideographic variation selectors in one text; each could carry a hidden byte
 
 _SUSPECT = regex.compile(
     r"[[\p{Default_Ignorable_Code_Point}\p{Cc}\p{Cs}\p{Noncharacter_Code_Point}\ufff9-\ufffb]--[\t\n\r\f]]"

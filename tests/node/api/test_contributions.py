@@ -8,8 +8,7 @@ from contextlib import ExitStack, suppress
 import httpx
 import pytest
 
-from kp_node.api.guard import MAX_REQUESTS_AT_ONCE
-from kp_proto.limits import MAX_RECORD_BYTES
+from kp_proto.limits import MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 from tests.builders import chat_log, kp_trace, write_lines
 from tests.programs import node, node_json, wait_until
 

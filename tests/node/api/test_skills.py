@@ -1,6 +1,6 @@
 """A skill that an agent posts waits for the operator."""
 
-from kp_node.skill_inbox import MAX_PENDING_SKILLS
+from kp_proto.limits import MAX_PENDING_SKILLS
 from tests.builders import chat_log, skill_text
 from tests.programs import node, node_json
 

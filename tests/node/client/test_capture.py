@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kp_node.client import current_run, tool
-from kp_node.client.run import MAX_RUN_EVENTS
 from kp_node.client.snapshot import snapshot
+from kp_proto.limits import MAX_RUN_EVENTS
 
 
 @tool

@@ -7,9 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from kp_node.cli import console
-from kp_node.console.app import _HANDLERS, MAX_FORM_BYTES
+from kp_node.console.app import _HANDLERS
 from kp_node.store import console_sessions, peers
 from kp_proto.clock import timestamp
+from kp_proto.limits import MAX_FORM_BYTES
 from tests.node.api.running import RunningNode
 from tests.node.console.signing_in import Operator
 

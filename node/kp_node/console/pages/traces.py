@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from kp_node.console.visit import Routes, Visit
 from kp_node.search import Query, search
-from kp_node.store import pool, units, votes
+from kp_node.store import pool, procedures, units, votes
 
 _UNITS_A_PAGE, _STEPS_A_PAGE = 25, 200
 
@@ -40,6 +40,7 @@ def show(visit: Visit) -> Response:
         unit=json.loads(entry.json),
         pooled=entry.owner == pool.OWNER,
         votes=votes.on(visit.home.db, entry.id),
+        versions=procedures.versions(visit.home.db, entry.id),
         first_step=visit.number("from") or 0,
         steps_a_page=_STEPS_A_PAGE,
     )

@@ -8,8 +8,6 @@ from typing import Any
 
 from kp_node.intake.json_text import JsonSyntaxError
 from kp_node.intake.otlp.wire import (
-    MAX_ATTRIBUTE_NESTING,
-    MAX_REQUEST_VALUES,
     STATUS_ERROR,
     Attributes,
     RawSpan,
@@ -18,6 +16,7 @@ from kp_node.intake.otlp.wire import (
     has_too_many_values,
 )
 from kp_proto.errors import Issue, ValidationError
+from kp_proto.limits import MAX_ATTRIBUTE_NESTING, MAX_REQUEST_VALUES
 
 GROUP_KEYS = ("resourceSpans", "resource_spans", "batches")
 

@@ -14,17 +14,9 @@ from opentelemetry.proto.common.v1 import common_pb2
 from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1 import trace_pb2
 
-from kp_node.intake.otlp.wire import (
-    MAX_ATTRIBUTE_NESTING,
-    MAX_REQUEST_VALUES,
-    STATUS_ERROR,
-    Attributes,
-    RawSpan,
-    Request,
-    TooLargeError,
-)
+from kp_node.intake.otlp.wire import STATUS_ERROR, Attributes, RawSpan, Request, TooLargeError
 from kp_proto.errors import ValidationError
-from kp_proto.limits import KIB, MAX_NESTING
+from kp_proto.limits import KIB, MAX_ATTRIBUTE_NESTING, MAX_NESTING, MAX_REQUEST_VALUES
 
 _RESOURCE_SPANS = _RESOURCE = _TRACE_ID = 1
 _SCOPE_SPANS = _SPANS = 2

@@ -13,10 +13,10 @@ from typing import Any, Literal, TypeVar
 from pydantic_core import to_json
 
 from kp_node.intake.json_text import decode
-from kp_node.intake.otlp.wire import MAX_REQUEST_VALUES, Attributes, RawSpan
+from kp_node.intake.otlp.wire import Attributes, RawSpan
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
-from kp_proto.limits import MAX_NAME_LENGTH
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_REQUEST_VALUES
 from kp_proto.skill_md import skill_name_of
 
 Kind = Literal["model", "tool", "agent", "other"]

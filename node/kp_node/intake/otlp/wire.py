@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MIB
-
-MAX_REQUEST_BYTES = 64 * MIB  # One OTLP request, before and after decompression
-MAX_REQUEST_SPANS = 100_000  # Spans in one OTLP request
-MAX_REQUEST_VALUES = 2_000_000  # Attributes and other values in one OTLP request
-MAX_ATTRIBUTE_NESTING = 30  # Depth of arrays and maps in a span's attribute
+from kp_proto.limits import (
+    MAX_REQUEST_BYTES,
+    MAX_REQUEST_SPANS,
+    MAX_REQUEST_VALUES,
+    MIB,
+)
 
 STATUS_ERROR = 2
 Attributes = dict[str, Any]

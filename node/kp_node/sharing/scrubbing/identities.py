@@ -4,9 +4,7 @@ import re
 from collections.abc import Iterable
 
 from kp_proto.errors import Issue, ValidationError
-
-MAX_IDENTITIES = 200  # Names and ids of authors, agents and validators in one shared unit
-MAX_IDENTITY_LENGTH = 1000  # Characters in one of them
+from kp_proto.limits import MAX_IDENTITIES, MAX_IDENTITY_LENGTH
 
 # Words that name nobody, and that a procedure needs.
 _COMMON = re.compile(

@@ -42,7 +42,7 @@ def extract_decision_tree(
 
     A model that is not on premises needs `skill`, and the `consent` that a ConsentError carries.
     """
-    from kp_node.boundary import gate
+    from kp_node.boundary import conditions
     from kp_node.boundary.language_models import LanguageModel
     from kp_node.boundary.messages import Document
     from kp_node.home import Home

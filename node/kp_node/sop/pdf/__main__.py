@@ -4,7 +4,6 @@ import resource
 import sys
 from contextlib import suppress
 
-from kp_node.sop.limits import MAX_PDF_MEMORY, MAX_PDF_SECONDS
 from kp_node.sop.pdf.confinement import REPLY, Reading
 from kp_node.sop.pdf.furniture import without_furniture
 from kp_node.sop.pdf.lines import lay_out
@@ -12,6 +11,7 @@ from kp_node.sop.pdf.pages import read_pages
 from kp_node.sop.pdf.paragraphs import pieces_of
 from kp_node.sop.pdf.streams import bound_streams
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PDF_MEMORY, MAX_PDF_SECONDS
 
 
 def read(content: bytes) -> Reading | str:

@@ -14,8 +14,8 @@ from pdfminer.utils import Matrix, PathSegment, apply_matrix_pt
 
 from kp_node.sop.document import BULLET, quoted
 from kp_node.sop.labels import raised
-from kp_node.sop.limits import MAX_PAGE_BYTES, MAX_PAGE_FIGURES, MAX_PAGE_GLYPHS, MAX_PAGE_RULES
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PAGE_BYTES, MAX_PAGE_FIGURES, MAX_PAGE_GLYPHS, MAX_PAGE_RULES
 
 Box = tuple[float, float, float, float]
 """Left, top, right, bottom."""

@@ -10,9 +10,9 @@ import sys
 from pydantic import TypeAdapter
 
 from kp_node.sop.document import DocumentMetadata, ParseResult
-from kp_node.sop.limits import MAX_PDF_SECONDS
 from kp_node.sop.outline import Piece, outline
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PDF_SECONDS
 
 Reading = tuple[list[Piece], DocumentMetadata, list[str]]
 REPLY: TypeAdapter[Reading | str] = TypeAdapter(Reading | str)

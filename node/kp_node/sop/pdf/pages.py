@@ -7,10 +7,10 @@ import pdfplumber
 from pdfminer.pdfdocument import PDFEncryptionError
 
 from kp_node.sop.document import DocumentMetadata, quoted
-from kp_node.sop.limits import MAX_PAGES, MAX_PDF_MEMORY
 from kp_node.sop.outline import check_size
 from kp_node.sop.pdf.canvas import UNREADABLE, Canvas, Interpreter, Page
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PAGES, MAX_PDF_MEMORY
 
 
 def read_pages(content: bytes, warnings: list[str]) -> tuple[list[Page], DocumentMetadata]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from pdfplumber.table import cells_to_tables, edges_to_intersections, intersections_to_cells, merge_edges
 
-from kp_node.sop.limits import MAX_PAGE_RULES, MAX_TABLE_COLUMNS
 from kp_node.sop.pdf.canvas import Box, Page, Word
 from kp_node.sop.pdf.rows import Line, rows_of
+from kp_proto.limits import MAX_PAGE_RULES, MAX_TABLE_COLUMNS
 
 _TOLERANCE = 3
 

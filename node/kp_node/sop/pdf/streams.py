@@ -7,18 +7,18 @@ from types import SimpleNamespace
 from pdfminer import pdftypes
 from pdfminer.lzw import LZWDecoder
 
-from kp_node.sop.limits import MAX_UNPACKED_BYTES
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_PROCEDURE_UNPACKED_BYTES
 
 
 def bound_streams() -> None:
-    room = MAX_UNPACKED_BYTES
+    room = MAX_PROCEDURE_UNPACKED_BYTES
 
     def charged(data: bytes) -> bytes:
         nonlocal room
         if (room := room - len(data)) < 0:
             raise ValidationError(
-                f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes, as a stream bomb does"
+                f"it unpacks to more than {MAX_PROCEDURE_UNPACKED_BYTES:,} bytes, as a stream bomb does"
             )
         return data
 

@@ -10,8 +10,8 @@ from docx.package import Package
 from lxml.etree import XMLSyntaxError
 from lxml.etree import _Element as Element
 
-from kp_node.sop.limits import MAX_ARCHIVE_ENTRIES, MAX_UNPACKED_BYTES, MAX_XML_TAGS
 from kp_proto.errors import ValidationError
+from kp_proto.limits import MAX_ARCHIVE_ENTRIES, MAX_PROCEDURE_UNPACKED_BYTES, MAX_XML_TAGS
 
 W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _COMPOUND_FILE = bytes.fromhex("d0cf11e0a1b11ae1")
@@ -78,9 +78,13 @@ def _xml_only(content: bytes) -> io.BytesIO:
     with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
         entries = {entry.filename: entry for entry in source.infolist()}
         xml = {name: entry for name, entry in entries.items() if name.lower().endswith((".xml", ".rels"))}
-        if len(entries) > MAX_ARCHIVE_ENTRIES or sum(e.file_size for e in xml.values()) > MAX_UNPACKED_BYTES:
+        if (
+            len(entries) > MAX_ARCHIVE_ENTRIES
+            or sum(e.file_size for e in xml.values()) > MAX_PROCEDURE_UNPACKED_BYTES
+        ):
             raise ValidationError(
-                f"it unpacks to more than {MAX_UNPACKED_BYTES:,} bytes or {MAX_ARCHIVE_ENTRIES:,} files, "
+                f"it unpacks to more than {MAX_PROCEDURE_UNPACKED_BYTES:,} bytes or "
+                f"{MAX_ARCHIVE_ENTRIES:,} files, "
                 "as a zip bomb does"
             )
         tags = 0

@@ -10,11 +10,11 @@ from lxml.etree import _Element as Element
 
 from kp_node.sop.document import DocumentMetadata, ParseResult, quoted
 from kp_node.sop.labels import raised, split_label
-from kp_node.sop.limits import MAX_TABLE_COLUMNS
 from kp_node.sop.outline import Grid, Passage, Piece, check_size, outline
 from kp_node.sop.word.archive import W, WordFile, value, whole
 from kp_node.sop.word.numbering import Numbering
 from kp_node.sop.word.styles import Settings, Styles, indent_of, is_on, settings_of
+from kp_proto.limits import MAX_TABLE_COLUMNS
 
 _LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}

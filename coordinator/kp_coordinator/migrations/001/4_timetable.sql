@@ -10,12 +10,6 @@ CREATE TABLE spending (
     signal REAL NOT NULL,
     backlog_days REAL NOT NULL DEFAULT 0
 );
-INSERT INTO spending SELECT model, min(published_at), max(published_at), 0, 0 FROM model_versions GROUP BY model;
-
--- `parent` is the version that a plain rollback returns to.
-ALTER TABLE model_versions ADD COLUMN parent INTEGER;
-ALTER TABLE model_versions ADD COLUMN note TEXT NOT NULL DEFAULT '';
-UPDATE model_versions SET parent = nullif(version - 1, 0);
 
 -- Every new version is above this. `restore` raises it past any that a node may hold.
 CREATE TABLE version_floor (number INTEGER NOT NULL);

@@ -1,17 +1,3 @@
-ALTER TABLE units ADD COLUMN updated_at TEXT;
-ALTER TABLE units ADD COLUMN domain TEXT;
-ALTER TABLE units ADD COLUMN quality REAL;
-ALTER TABLE units ADD COLUMN log_id TEXT;
--- Its owner or, where the operator loaded it, the agent that it names.
-ALTER TABLE units ADD COLUMN agent TEXT;
--- Empty when every agent may read it, else the one who may.
-ALTER TABLE units ADD COLUMN audience TEXT AS (iif(visibility = 'private', coalesce(owner, 'operator'), ''));
-
-UPDATE units SET (domain, quality, agent) = (
-    SELECT json_extract(json, '$.metadata.task_domain'), json_extract(json, '$.metadata.quality_score'),
-           coalesce(owner, json_extract(json, '$.metadata.agent_id'))
-    FROM bodies WHERE bodies.seq = units.seq
-);
 CREATE INDEX units_by_agent ON units (agent) WHERE agent IS NOT NULL;
 CREATE INDEX units_by_log_id ON units (log_id) WHERE log_id IS NOT NULL;
 CREATE INDEX traces_by_audience ON units (audience) WHERE type = 'ReasoningTrace';
@@ -22,8 +8,6 @@ BEGIN
     DELETE FROM local_models WHERE skill = new.skill;
 END;
 
--- Budgets. A merged row keeps its key and its last spend, and points straight at the row now in use.
-ALTER TABLE privacy_units ADD COLUMN merged_into INTEGER REFERENCES privacy_units;
 CREATE INDEX privacy_units_merged ON privacy_units (merged_into) WHERE merged_into IS NOT NULL;
 
 -- Each time that one privacy unit's spend was added to another's, in order.
@@ -85,7 +69,6 @@ CREATE TABLE unit_counts (
     units INTEGER NOT NULL,
     PRIMARY KEY (skill, privacy_level)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO unit_counts SELECT coalesce(skill, ''), privacy_level, count(*) FROM units GROUP BY 1, 2;
 
 CREATE TRIGGER count_unit_stored AFTER INSERT ON units
 WHEN new.owner IS NOT 'pool'

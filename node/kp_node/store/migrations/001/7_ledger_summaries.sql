@@ -1,11 +1,3 @@
--- Views of `entry` for finding entries. None of them fails on a damaged one.
-ALTER TABLE ledger ADD COLUMN route TEXT
-    AS (iif(json_valid(entry), json_extract(entry, '$.kind', '$.skill', '$.destination'), '[null,null,null]'));
-ALTER TABLE ledger ADD COLUMN listed_at TEXT AS (iif(json_valid(entry), json_extract(entry, '$.time'), NULL));
-ALTER TABLE ledger ADD COLUMN cycle TEXT AS (iif(json_valid(entry), json_extract(entry, '$.cycle'), NULL));
-ALTER TABLE ledger ADD COLUMN charged_to TEXT
-    AS (iif(json_valid(entry), json_extract(entry, '$.charge.commitment'), NULL));
-
 CREATE INDEX ledger_by_route ON ledger (route);
 CREATE INDEX ledger_by_cycle ON ledger (cycle) WHERE cycle IS NOT NULL;
 CREATE INDEX ledger_by_roster ON ledger (charged_to) WHERE charged_to IS NOT NULL;
@@ -16,17 +8,11 @@ CREATE INDEX ledger_by_time ON ledger (number / 1024, listed_at);
 CREATE TABLE ledger_totals (
     route TEXT PRIMARY KEY, entries INTEGER NOT NULL, size REAL NOT NULL, last_at TEXT
 ) STRICT, WITHOUT ROWID;
-INSERT INTO ledger_totals
-    SELECT route, count(*), total(json_extract(entry, '$.size')), max(listed_at)
-    FROM ledger WHERE json_valid(entry) GROUP BY route;
 
 -- The most that a privacy unit had spent after taking part in one of a skill's messages.
 CREATE TABLE highest_spend (
     skill TEXT, delta REAL, spent INTEGER NOT NULL, PRIMARY KEY (skill, delta)
 ) STRICT, WITHOUT ROWID;
-INSERT INTO highest_spend
-    SELECT skill, delta, max(spent) FROM privacy_units JOIN units ON privacy_unit = privacy_units.id
-    WHERE spent > 0 AND skill IS NOT NULL GROUP BY skill, delta;
 
 CREATE TRIGGER summarise_entry AFTER INSERT ON ledger WHEN json_valid(new.entry)
 BEGIN

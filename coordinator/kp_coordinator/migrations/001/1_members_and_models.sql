@@ -8,7 +8,13 @@ CREATE TABLE members (
     certificate BLOB UNIQUE,
     flower_key BLOB,
     enrolled_at TEXT,
-    revoked_at TEXT
+    revoked_at TEXT,
+    account INTEGER REFERENCES accounts,
+    -- A member is known by its TLS key, so that a renewed certificate needs no change here.
+    tls_key BLOB,
+    -- What it had before its last rotation, so that a node that lost our answer can ask again.
+    previous_tls_key BLOB,
+    previous_identity BLOB
 );
 CREATE UNIQUE INDEX members_name ON members (name) WHERE revoked_at IS NULL;
 CREATE UNIQUE INDEX members_identity ON members (identity) WHERE revoked_at IS NULL;
@@ -23,6 +29,9 @@ CREATE TABLE model_versions (
     tools TEXT NOT NULL,
     encoder TEXT NOT NULL,
     weights BLOB NOT NULL,
+    -- `parent` is the version that a plain rollback returns to.
+    parent INTEGER,
+    note TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (model, version)
 );
 
@@ -43,3 +52,5 @@ CREATE INDEX cycles_open ON cycles (id) WHERE finished_at IS NULL;
 -- Rises whenever a member's Sync would get another answer.
 CREATE TABLE revision (number INTEGER NOT NULL);
 INSERT INTO revision VALUES (1);
+
+CREATE UNIQUE INDEX members_tls_key ON members (tls_key) WHERE revoked_at IS NULL;

@@ -1,4 +1,4 @@
--- Facts about this node that are written once, such as the id of its encoder.
+-- Single values, such as the id of the node's encoder.
 CREATE TABLE facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) STRICT;
 
 CREATE TABLE skills (
@@ -15,7 +15,9 @@ CREATE TABLE privacy_units (
     epsilon REAL NOT NULL,
     delta REAL NOT NULL,
     spent INTEGER NOT NULL DEFAULT 0,     -- zCDP ρ, in 10⁻¹²
-    revision INTEGER NOT NULL DEFAULT 0   -- rises when one of its traces changes or goes
+    revision INTEGER NOT NULL DEFAULT 0,  -- rises when one of its traces changes or goes
+    -- A merged row keeps its key and its last spend, and points straight at the row now in use.
+    merged_into INTEGER REFERENCES privacy_units
 ) STRICT;
 
 CREATE TRIGGER budgets_only_shrink BEFORE UPDATE ON privacy_units
@@ -35,7 +37,15 @@ CREATE TABLE units (
     own_privacy_level TEXT,               -- what the unit itself asked for, if it did
     own_visibility TEXT,
     digest BLOB NOT NULL,
-    stored_at TEXT NOT NULL
+    stored_at TEXT NOT NULL,
+    updated_at TEXT,
+    domain TEXT,
+    quality REAL,
+    log_id TEXT,
+    -- Its owner or, where the operator loaded it, the agent that it names.
+    agent TEXT,
+    -- Empty when every agent may read it, else the one who may.
+    audience TEXT AS (iif(visibility = 'private', coalesce(owner, 'operator'), ''))
 ) STRICT;
 CREATE INDEX units_by_skill ON units (skill);
 CREATE INDEX units_by_privacy_unit ON units (privacy_unit, privacy_level, visibility, skill);
@@ -66,7 +76,8 @@ CREATE TABLE membership (
     rpc_port INTEGER NOT NULL,
     fleet_port INTEGER NOT NULL,
     authority BLOB NOT NULL,              -- PEM
-    certificate BLOB NOT NULL             -- PEM
+    certificate BLOB NOT NULL,            -- PEM
+    witness BLOB NOT NULL                 -- the key that cosigns checkpoints
 ) STRICT;
 
 -- Whom the coordinator says the members are, and whom the operator has checked for themselves.
@@ -79,7 +90,14 @@ CREATE TABLE ledger (
     entry TEXT NOT NULL,
     time TEXT AS (json_extract(entry, '$.time')),
     kind TEXT AS (json_extract(entry, '$.kind')),
-    sha256 TEXT AS (json_extract(entry, '$.sha256'))
+    sha256 TEXT AS (json_extract(entry, '$.sha256')),
+    -- Views of `entry` for finding entries. None of them fails on a damaged one.
+    route TEXT
+        AS (iif(json_valid(entry), json_extract(entry, '$.kind', '$.skill', '$.destination'), '[null,null,null]')),
+    listed_at TEXT AS (iif(json_valid(entry), json_extract(entry, '$.time'), NULL)),
+    cycle TEXT AS (iif(json_valid(entry), json_extract(entry, '$.cycle'), NULL)),
+    charged_to TEXT
+        AS (iif(json_valid(entry), json_extract(entry, '$.charge.commitment'), NULL))
 ) STRICT;
 CREATE INDEX ledger_by_sha256 ON ledger (sha256);
 
@@ -95,7 +113,13 @@ CREATE TABLE polls (
 ) STRICT, WITHOUT ROWID;
 
 -- The privacy units behind the commitment in a ledger entry.
-CREATE TABLE rosters (id INTEGER PRIMARY KEY, commitment TEXT NOT NULL UNIQUE, salt BLOB NOT NULL) STRICT;
+CREATE TABLE rosters (
+    id INTEGER PRIMARY KEY,
+    commitment TEXT NOT NULL UNIQUE,
+    salt BLOB NOT NULL,
+    -- A second account of every charge, by which a budget that was rolled back is noticed before it is spent twice.
+    charged INTEGER NOT NULL DEFAULT 0
+) STRICT;
 CREATE TABLE roster_units (
     roster INTEGER REFERENCES rosters,
     privacy_unit INTEGER REFERENCES privacy_units,

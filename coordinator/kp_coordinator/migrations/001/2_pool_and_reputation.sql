@@ -1,7 +1,6 @@
 -- An organisation's KP-REP, in hundredths. An account outlives a revocation, and passes to the next member
 -- with the same name or identity.
 CREATE TABLE accounts (id INTEGER PRIMARY KEY, points INTEGER NOT NULL DEFAULT 0);
-ALTER TABLE members ADD COLUMN account INTEGER REFERENCES accounts;
 
 -- The history. An award is taken back by a row with the opposite points.
 CREATE TABLE awards (
@@ -14,12 +13,6 @@ CREATE TABLE awards (
 );
 CREATE INDEX awards_account ON awards (account);
 CREATE INDEX awards_subject ON awards (account, subject, reason, points);
-
-INSERT INTO accounts SELECT min(id), 10 FROM members WHERE identity IS NOT NULL GROUP BY name;
-UPDATE members SET account = (SELECT id FROM accounts JOIN members first USING (id) WHERE first.name = members.name)
-WHERE identity IS NOT NULL;
-INSERT INTO awards (account, time, reason, subject, points)
-SELECT id, enrolled_at, 'registration', x'', points FROM accounts JOIN members USING (id);
 
 -- The secret keys validators' pseudonyms.
 CREATE TABLE pool (epoch BLOB NOT NULL, secret BLOB NOT NULL);

@@ -1,5 +1,3 @@
-ALTER TABLE membership ADD COLUMN witness BLOB NOT NULL DEFAULT x'';
-
 -- Checkpoints that the coordinator has cosigned.
 CREATE TABLE checkpoints (
     size INTEGER, origin TEXT, note TEXT NOT NULL, PRIMARY KEY (size, origin)
@@ -11,8 +9,6 @@ CREATE TABLE receipts (received INTEGER PRIMARY KEY, receipt BLOB NOT NULL) STRI
 CREATE INDEX ledger_epochs ON ledger (number) WHERE kind = 'epoch';
 CREATE INDEX ledger_rotations ON ledger (number) WHERE kind = 'rotation';
 
--- A second account of every charge, by which a budget that was rolled back is noticed before it is spent twice.
-ALTER TABLE rosters ADD COLUMN charged INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX roster_units_by_unit ON roster_units (privacy_unit);
 
 -- After a restore nobody knows what older traces have spent, so they have nothing left: their ε is 0.
