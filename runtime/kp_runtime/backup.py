@@ -60,6 +60,10 @@ def restoring(source: Path, home: Path, database: str) -> Iterator[tuple[Path, s
             path.rename(home / path.name)
 
 
+def replaced_folders(home: Path) -> list[Path]:
+    return sorted(home.glob("replaced-*"))
+
+
 def _unpack(source: Path, folder: Path, database: str) -> str:
     try:
         with tarfile.open(source, "r:*") as archive:

@@ -147,6 +147,7 @@ def test_a_restore_renews_no_budget(cluster, tmp_path):
         "restored" in notice for notice in node_json(home.path, "audit", "verify", "--online")["notices"]
     )
     assert list(home.path.glob("replaced-*/node.db"))
+    assert "from before a restore" in node(home.path, "forget", "new", status=1).stderr
 
 
 @pytest.mark.parametrize("database_lost", [False, True])

@@ -60,10 +60,11 @@ def restore(
 ) -> None:
     """Put a backup in place of the node. Everything dated before now counts as spent."""
     from kp_node.backups import restore
+    from kp_runtime.backup import replaced_folders
 
     say(f"Restored the node as it was at {restore(file, context.obj)}. Its conversations will not be shared.")
     say("Repeat any later `skills set`, `forget`, `untrust` and `keys revoke` before you start the daemon.")
-    for old in sorted(context.obj.glob("replaced-*")):
+    for old in replaced_folders(context.obj):
         say(f"The node's earlier files are in {old}. Delete them once you have no need of them.")
 
 

@@ -86,6 +86,7 @@ def forget(
     """Erase units for good, with everything derived from them. With several options, all must hold."""
     from kp_node import forgetting
     from kp_node.store import journal, residue, units
+    from kp_runtime.backup import replaced_folders
 
     before = None if older_than is None else _ago(older_than)
     id_, conversation, agent = _typed(id_), _typed(conversation), _typed(agent)
@@ -102,13 +103,16 @@ def forget(
         count += erase(conversation_id=id_)
     else:
         count = erase(unit_id=id_, conversation_id=conversation)
-    complete = not residue.remains(home.db)
+    replaced = replaced_folders(home.path)
+    complete = not residue.remains(home.db) and not replaced
     if (id_ or conversation) and journal.size(home.db) == recorded and not unfinished:
         raise NotFoundError("nothing is stored under that id: `kp-node search` shows each unit's id")
     if as_json:
         print_json({"erased": count, "complete": complete})
     else:
         say(f"Erased {count} unit{'' if count == 1 else 's'}.")
+    if replaced:
+        raise KPError(f"{replaced[0]} holds the node's files from before a restore: delete it to finish")
     if not complete:
         raise KPError(
             "the write-ahead log could not be emptied: end the program that reads it, and run this again"
