@@ -60,6 +60,21 @@ def risk_auc(advice, answers):
     return float(np.sign(failed[:, None] - passed).mean() + 1) / 2 if len(failed) and len(passed) else None
 
 
+def calibration_error(advice, answers):
+    """The mean gap, in points, between the first answer's probability and its accuracy, over ten bins."""
+    chances = np.array([given.tools[0].probability for given in advice])
+    right = [given.tools[0].name in answer["tools"] for given, answer in zip(advice, answers, strict=True)]
+    bins = (10 * chances).astype(int).clip(max=9)
+    return 100 * float(np.abs(np.bincount(bins, chances - right)).sum()) / len(chances)
+
+
+def poisoned(shared, generator):
+    """The model with its tools' rows dealt out at random, as a member's false sums could leave it."""
+    shape, weights = shared[0], shared[1].copy()
+    generator.shuffle(shape.rows(weights))
+    return shape, weights
+
+
 def compare_models(orgs, encoder, shared, questions, answers):
     """Each model's accuracy on an organisation's own kinds of task and on the rest, averaged over them."""
     figures = {}
@@ -68,6 +83,7 @@ def compare_models(orgs, encoder, shared, questions, answers):
             continue
         for model in ("local", "shared", "both"):
             advice = Advisor(encoder, shared, local).advise(questions, model)
+            figures.setdefault(f"{model}_calibration", []).append(calibration_error(advice, answers))
             for kind, owners in (("own", {org}), ("unseen", set(range(len(orgs))) - {org})):
                 if (figure := top1(advice, answers, owners)) is not None:
                     figures.setdefault(f"{model}_{kind}", []).append(figure)
@@ -84,6 +100,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS)
     parser.add_argument("--seed", type=int, default=0, help="of the noise")
     parser.add_argument("--mix", action="store_true")
+    parser.add_argument("--poison", action="store_true", help="spoil the shared model before using it")
     args = parser.parse_args()
 
     skill = next(yaml.safe_load_all((args.split / "skill" / "SKILL.md").read_text(encoding="utf-8")))
@@ -97,8 +114,11 @@ def main():
         for epsilon in args.epsilon:
             generator = np.random.default_rng(args.seed)
             shared = shape, run_cycle(examples, len(orgs), RHO[epsilon], args.rounds, generator)
+            if args.poison:
+                shared = poisoned(shared, generator)
             advice = Advisor(encoder, shared, None).advise(questions, "shared")
             figures = {"top1": top1(advice, answers, range(len(orgs))), "risk_auc": risk_auc(advice, answers)}
+            figures["calibration"] = calibration_error(advice, answers)
             if args.mix:
                 figures |= compare_models(orgs, encoder, shared, questions, answers)
             rounded = {name: figure and round(figure, 3) for name, figure in figures.items()}

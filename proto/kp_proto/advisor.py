@@ -1,7 +1,7 @@
 """The shape of an advisor model and of a round's update, on which nodes and the coordinator agree.
 
-Weights are one flat vector: the tool head (a row for each tool), the risk head, then the evidence. An update
-has the same heads, then two counts. No feature depends on the tool list, and nothing here depends on data.
+Weights are one flat vector: the tool head (a row for each tool, then the cues' weights), the risk head, then
+the evidence. An update has the same heads, then two counts. Nothing here depends on data.
 """
 
 import re
@@ -20,6 +20,9 @@ DEFAULT_ENCODER = "384-061c626fd56a68a34f6343cdeae0f473e20961fc421f9135ea42af23c
 DEFAULT_ROUNDS = 40
 
 RISK_FEATURES = 192
+
+CUES = 7
+"""How many things a history says about each tool in particular. All tools share their weights."""
 
 COUNT_WEIGHT = 0.1
 """What a unit adds to each count that it is in."""
@@ -71,11 +74,15 @@ class Shape:
 
     @property
     def _head_values(self) -> int:
-        return len(self.tools) * self.tool_features + RISK_FEATURES
+        return len(self.tools) * self.tool_features + CUES + RISK_FEATURES
 
     def rows(self, vector: NDArray[_Number]) -> NDArray[_Number]:
         """The tool head of weights or of an update, as a view with a row for each tool."""
-        return vector[: self._head_values - RISK_FEATURES].reshape(-1, self.tool_features)
+        return vector[: len(self.tools) * self.tool_features].reshape(-1, self.tool_features)
+
+    def cues(self, vector: NDArray[_Number]) -> NDArray[_Number]:
+        """The part of the tool head that every tool shares, as a view."""
+        return vector[len(self.tools) * self.tool_features :][:CUES]
 
     def risk_head(self, vector: NDArray[_Number]) -> NDArray[_Number]:
         """A view into weights or an update. Weights hold zeros here until a known outcome trains them."""
@@ -103,6 +110,7 @@ class Shape:
         if old.encoder == self.encoder and kept:
             rows = old.rows(weights)[[old.tools.index(tool) for tool in kept]]
             self.rows(carried)[[self.tools.index(tool) for tool in kept]] = rows
+            self.cues(carried)[:] = old.cues(weights)
             self.risk_head(carried)[:] = old.risk_head(weights)
             carried[EVIDENCE] = weights[EVIDENCE] * len(kept) / len(self.tools)
         return carried

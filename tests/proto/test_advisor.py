@@ -51,6 +51,7 @@ def test_carry_over_follows_names():
     assert np.array_equal(new.rows(carried)[[0, 2]], SHAPE.rows(WEIGHTS)[[2, 0]])
     assert not new.rows(carried)[[1, 3]].any()
     assert np.array_equal(new.risk_head(carried), SHAPE.risk_head(WEIGHTS))
+    assert np.array_equal(new.cues(carried), SHAPE.cues(WEIGHTS))
     assert 0 < carried[EVIDENCE] < WEIGHTS[EVIDENCE]
     assert np.array_equal(SHAPE.carry_over(SHAPE, WEIGHTS), WEIGHTS)
 

@@ -6,10 +6,12 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from kp_node.learning.context import Context, Vector, prior_of
+from kp_node.learning.calibration import Calibration
+from kp_node.learning.context import Context, prior_of
+from kp_node.learning.cues import ToolNames
 from kp_node.learning.encoder import Encoder
 from kp_node.learning.local import LocalModel
-from kp_node.learning.prediction import Matrix, Prediction
+from kp_node.learning.prediction import Prediction, Questions
 from kp_proto.advisor import Shape, Weights
 from kp_proto.errors import NotFoundError
 from kp_proto.units import Step
@@ -39,33 +41,44 @@ class Advisor:
     ) -> None:
         if local is not None:
             encoder.check_fits(local.shape)
-        self._encoder, self._local = encoder, local
+        self._local = local
         self._shared = shared and (shared[0], shared[1] + prior_of(shared[0], encoder))
+        tools = (*(shared[0].tools if shared else ()), *(local.shape.tools if local else ()))
+        self._names = ToolNames(tuple(dict.fromkeys(tools)), encoder)
 
     def advise(self, histories: Sequence[Sequence[Step]], model: ModelChoice = "both") -> list[Advice]:
         """Advise on the step that follows each history. With one model only, "both" uses that one."""
         if not histories:
             return []
-        prediction = self._predict(np.array([self._features(history) for history in histories]), model)
+        prediction = self._predict(histories, model)
         risks = [None] * len(histories) if prediction.risks is None else prediction.risks.tolist()
         return [
             Advice(sorted(map(Suggestion, prediction.tools, row), key=lambda tool: -tool.probability), risk)
             for row, risk in zip(prediction.probabilities.tolist(), risks, strict=True)
         ]
 
-    def _features(self, history: Sequence[Step]) -> Vector:
-        context = Context(self._encoder)
-        for step in history:
-            context.add(step)
-        return context.features()
+    def _questions(self, histories: Sequence[Sequence[Step]]) -> Questions:
+        features, cues = [], []
+        for history in histories:
+            context = Context(self._names)
+            for step in history:
+                context.add(step)
+            features.append(context.features())
+            cues.append(context.cues())
+        return Questions(self._names.tools, np.array(features), np.array(cues))
 
-    def _predict(self, features: Matrix, model: ModelChoice) -> Prediction:
-        local = None if model == "shared" else self._local
+    def _predict(self, histories: Sequence[Sequence[Step]], model: ModelChoice) -> Prediction:
+        local = self._local
         if self._shared is not None and model != "local":
-            shared = Prediction.of(*self._shared, features)
-            return shared if local is None else local.mixed_with(shared, features)
-        if local is not None:
-            return Prediction.of(local.shape, local.weights, features)
+            questions = self._questions(histories)
+            shared = Prediction.of(*self._shared, questions)
+            if local is None:
+                return Calibration().apply(shared)
+            return (
+                local.calibration.apply(shared) if model == "shared" else local.mixed_with(shared, questions)
+            )
         if model == "shared":
             raise NotFoundError("this skill has no shared model yet; one arrives when a cycle finishes")
-        raise NotFoundError("this skill has no local model yet; ingest traces that call its tools")
+        if local is None:
+            raise NotFoundError("this skill has no local model yet; ingest traces that call its tools")
+        return Prediction.of(local.shape, local.weights, self._questions(histories))

@@ -7,28 +7,26 @@ protocol: every node must compute the same ones.
 import hashlib
 import json
 import math
-import re
-from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_node.learning.cues import Cues, ToolNames, Vector, words_of
 from kp_node.learning.encoder import Encoder, unit_length
 from kp_proto.advisor import RISK_FEATURES, Shape, Weights
 from kp_proto.units import Step
 
-Vector = NDArray[np.float32]
-
 _TURN_DECAY, _CALL_DECAY, _RECENT_DECAY = 0.8, 0.7, 0.3
 _GLANCE = 600  # Characters read of a tool's arguments and result
 _NAME_PRIOR = 20
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_RISK_COORDINATES = np.arange(RISK_FEATURES)
 
 
 class Context:
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder = encoder
+    def __init__(self, names: ToolNames) -> None:
+        self._encoder = encoder = names.encoder
+        self._cues = Cues(names)
         self._dialogue = self._recent = np.zeros(encoder.width, np.float32)
         self._group: int | None = None
         self._calls = 0
@@ -37,11 +35,13 @@ class Context:
         self._used: set[str] = set()
         self._arguments: object = None
         self._reasoning = self._result = ""
-        self._spoken = self._failed = False
+        self._spoken = self._failed = self._ever_failed = False
 
     def hear(self, text: str) -> None:
         """Take in a turn of the dialogue."""
-        turn = self._encoder.embed([text])[0]
+        tokens = self._encoder.tokens(text)
+        turn = self._encoder.mean(tokens)
+        self._cues.hear(tokens)
         self._dialogue = _TURN_DECAY * self._dialogue + turn
         self._recent = _RECENT_DECAY * self._recent + turn
         self._spoken = True
@@ -52,14 +52,21 @@ class Context:
                 self._begin_calls(step.x_group)
             self._last.add(step.tool.name)
             self._used.add(step.tool.name)
+            self._cues.call(step.tool.name)
             self._arguments, self._result = step.input, step.output_summary or self._result
         elif step.type == "thought" and step.x_group is not None:
             self._reasoning = step.content or ""
         elif step.content and (step.type == "thought" or step.x_role == "user"):
             self.hear(step.content)
+            if step.x_role == "user":
+                self._cues.begin_request()
         elif step.content and step.type == "observation" and step.x_role is None:
             self._result = step.content
         self._failed |= bool(step.x_failed) or step.type == "error_recovery"
+        self._ever_failed |= self._failed
+
+    def cues(self) -> NDArray[np.float32]:
+        return self._cues.values(self._spoken)
 
     def features(self) -> Vector:
         """The tool head's features, which begin with the dialogue, then the risk head's: two unit vectors.
@@ -68,8 +75,9 @@ class Context:
         everything under another name, so the model can give one text a different meaning in each situation.
         """
         arguments = json.dumps(self._arguments, ensure_ascii=False)[:_GLANCE] if self._arguments else ""
-        texts = [_words(self._last), self._result[:_GLANCE], arguments, self._reasoning]
+        texts = [words_of(self._last), self._result[:_GLANCE], arguments, self._reasoning]
         names, result, argued, reasoning = self._encoder.embed(texts)
+        result = _keyed(result, "result")
         dialogue = unit_length(self._dialogue)
         topic = unit_length(dialogue + 0.7 * unit_length(self._recent))
         situation = f"{_key(self._last)} {self._spoken}"
@@ -77,18 +85,20 @@ class Context:
         pairs = _keyed(_pairs(dialogue), f"pairs {self._calls > 0} {self._spoken}")
         tool = [
             topic + 0.2 * names,
-            0.7 * _keyed(topic, situation) + 0.5 * _keyed(result, "result"),
+            0.7 * _keyed(topic, situation) + 0.5 * result,
             0.5 * pairs + state,
         ]
-        progress = min(self._calls, 6) / 6 * _code("progress", RISK_FEATURES)
-        seen = 0.8 * dialogue + 0.7 * state + _keyed(reasoning, "reasoning")
-        seen += 0.5 * (_keyed(result, "result") + _keyed(argued, "arguments"))
-        risk = unit_length(np.resize(seen, RISK_FEATURES)) + 0.5 * progress
+        seen = 0.6 * dialogue + state + 0.8 * result + _keyed(reasoning, "reasoning")
+        seen += 0.4 * _keyed(argued, "arguments")
+        risk = unit_length(seen.take(_RISK_COORDINATES, mode="wrap"))
+        risk += 0.1 * min(self._calls, 6) * _code("progress", RISK_FEATURES)
+        risk += 0.6 * self._ever_failed * _code("ever failed", RISK_FEATURES)
         return np.concatenate([unit_length(np.concatenate(tool)), unit_length(risk)], dtype=np.float32)
 
     def _begin_calls(self, group: int | None) -> None:
         self._group = group
         self._calls += 1
+        self._cues.begin_calls()
         self._earlier = [self._last, *self._earlier[:-1]]
         self._last, self._result = set(), ""
         self._spoken = self._failed = False
@@ -119,17 +129,13 @@ def prior_of(shape: Shape, encoder: Encoder) -> Weights:
     encoder.check_fits(shape)
     prior = shape.initial()
     shape.rows(prior)[:, : encoder.width] = _NAME_PRIOR * encoder.embed(
-        [_words([tool]) for tool in shape.tools]
+        [words_of([tool]) for tool in shape.tools]
     )
     return prior
 
 
 def _key(tools: set[str]) -> str:
     return "\n".join(sorted(tools))
-
-
-def _words(tools: Iterable[str]) -> str:
-    return _WORD_BREAK.sub(" ", " ".join(sorted(tools)))
 
 
 def _pairs(vector: Vector) -> Vector:
@@ -140,13 +146,16 @@ def _pairs(vector: Vector) -> Vector:
 
 
 def _keyed(vector: Vector, name: str) -> Vector:
-    return vector * _code(name, len(vector)) * np.float32(math.sqrt(len(vector)))
+    return vector * _signs(name, len(vector))
 
 
 @lru_cache(maxsize=2048)
 def _code(name: str, size: int) -> Vector:
     """A direction of unit length, nearly at right angles to that of any other name."""
+    return _signs(name, size) / np.float32(math.sqrt(size))
+
+
+@lru_cache(maxsize=1024)
+def _signs(name: str, size: int) -> Vector:
     stream = hashlib.shake_128(name.encode(errors="replace")).digest(size)
-    return np.where(np.frombuffer(stream, np.uint8) & 1, 1, -1).astype(np.float32) / np.float32(
-        math.sqrt(size)
-    )
+    return np.where(np.frombuffer(stream, np.uint8) & 1, 1, -1).astype(np.float32)

@@ -6,7 +6,7 @@ vector is scaled to unit length, so the table's own scale is not needed.
 
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from kp_runtime.files import make_private_folder, write_private
 MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 
 _COMMON_WORDS = 200  # The word of this rank gets half the weight of a rare one
+_TOKENS_AT_ONCE = 512
 _TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
 _UNREADABLE = (OSError, ValueError, TypeError, EOFError, IndexError, SafetensorError)
 
@@ -52,15 +53,37 @@ class Encoder:
         """One row of unit length for each text, or of zeros where it has no tokens. Repeats count once."""
         vectors = np.zeros((len(texts), self.width), np.float32)
         for vector, text in zip(vectors, texts, strict=True):
-            # JSON can carry half of a surrogate pair, which the tokenizer refuses.
-            head = text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
-            tokens = list(set(self._tokenizer.encode(head, add_special_tokens=False).ids))
-            vector[:] = unit_length(self._table[tokens].sum(axis=0, dtype=np.float32))
+            vector[:] = self.mean(self.tokens(text))
         return vectors
+
+    def tokens(self, text: str) -> list[int]:
+        """The distinct tokens at the start of a text."""
+        # JSON can carry half of a surrogate pair, which the tokenizer refuses.
+        head = text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
+        return list(set(self._tokenizer.encode(head, add_special_tokens=False).ids)) if head else []
+
+    def mean(self, tokens: list[int]) -> NDArray[np.float32]:
+        return unit_length(self._table.take(tokens, axis=0).sum(axis=0, dtype=np.int32).astype(np.float32))
+
+    def weights(self, tokens: list[int]) -> NDArray[np.float32]:
+        """How much each token counts in a mean."""
+        return _lengths(self._table[tokens].astype(np.float32))
+
+    def cosines(self, tokens: list[int]) -> Iterator[NDArray[np.float32]]:
+        """How alike each token of the vocabulary (a row) is to each of these, a few rows at a time."""
+        directions = self._table[tokens].T.astype(np.float32) / self.weights(tokens)
+        for start in range(0, len(self._table), _TOKENS_AT_ONCE):
+            rows = self._table[start : start + _TOKENS_AT_ONCE].astype(np.float32)
+            yield np.asarray(rows @ directions / _lengths(rows)[:, None], np.float32)
+
+
+def _lengths(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    lengths: NDArray[np.float32] = np.sqrt(np.einsum("ij,ij->i", rows, rows)).clip(min=1)
+    return lengths
 
 
 def unit_length(vector: NDArray[np.float32]) -> NDArray[np.float32]:
-    length = float(vector @ vector) ** 0.5
+    length = float(vector.dot(vector)) ** 0.5
     return vector * np.float32(1 / length) if length else vector
 
 

@@ -4,23 +4,36 @@ A unit's examples depend on that unit alone (promise 4).
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.learning.context import Context, Vector, prior_of
+from kp_node.learning.context import Context, prior_of
+from kp_node.learning.cues import ToolNames, Vector
 from kp_node.learning.encoder import Encoder
-from kp_proto.advisor import Shape, Weights
+from kp_node.learning.prediction import Matrix, Questions
+from kp_proto.advisor import RISK_FEATURES, Shape, Weights
 from kp_proto.limits import MAX_UNIT_STEPS
 from kp_proto.units import ReasoningTrace
 
 FEATURE_SCALE = 384
-"""Features are stored as 8-bit multiples of 1/384. A head's have unit length, so each is small."""
+"""Features and cues are stored as 8-bit multiples of 1/384. A head's features have unit length."""
 
-_BLOCK_EXAMPLES = 256  # Few enough to stay in the processor's cache as float64
+BLOCK_EXAMPLES = 256
+"""The most in a block: few enough to stay in the processor's cache."""
+
+
+class Choice(NamedTuple):
+    """One example, before it is rounded."""
+
+    features: Vector
+    cues: Matrix
+    answer: NDArray[np.bool_]
+    outcome: int
 
 
 @dataclass(frozen=True)
@@ -30,21 +43,33 @@ class Block:
     units: NDArray[np.int64]
     """The position of each unit in the input."""
     features: NDArray[np.int8]
+    cues: NDArray[np.uint8]
     answers: NDArray[np.bool_]
     """For each tool, whether it was called."""
     outcomes: NDArray[np.int8]
     """1 where the run failed, -1 where it succeeded, 0 where nobody said."""
+    tool_products: NDArray[np.float32]
+    """For each pair of a unit's examples, the dot product of their tool features."""
+    risk_products: NDArray[np.float32]
+
+    @classmethod
+    def of(cls, unit: int, choices: Sequence[Choice]) -> "Block":
+        features, cues, answers, outcomes = (np.array([part]) for part in zip(*choices, strict=True))
+        rounded = np.rint(features * FEATURE_SCALE).clip(-127, 127)
+        for_tools, for_risk = rounded[..., :-RISK_FEATURES], rounded[..., -RISK_FEATURES:]
+        return cls(
+            np.array([unit]),
+            rounded.astype(np.int8),
+            np.rint(cues * FEATURE_SCALE).astype(np.uint8),
+            answers,
+            outcomes.astype(np.int8),
+            for_tools @ for_tools.mT,
+            for_risk @ for_risk.mT,
+        )
 
     @property
     def length(self) -> int:
         return int(self.features.shape[1])
-
-    @property
-    def capacity(self) -> int:
-        return _BLOCK_EXAMPLES // self.length
-
-    def __getitem__(self, units: slice | NDArray[np.bool_]) -> "Block":
-        return Block(self.units[units], self.features[units], self.answers[units], self.outcomes[units])
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,7 @@ class Table:
     tools: tuple[str, ...]
     units: NDArray[np.int64]
     stored: NDArray[np.int8]
+    cues: NDArray[np.uint8]
     answers: NDArray[np.bool_]
     outcomes: NDArray[np.int8]
 
@@ -61,10 +87,24 @@ class Table:
         return len(self.units)
 
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.int64]) -> "Table":
-        return Table(self.tools, self.units[rows], self.stored[rows], self.answers[rows], self.outcomes[rows])
+        return Table(
+            self.tools,
+            self.units[rows],
+            self.stored[rows],
+            self.cues[rows],
+            self.answers[rows],
+            self.outcomes[rows],
+        )
 
-    def features(self) -> NDArray[np.float32]:
+    def sample(self, most: int) -> "Table":
+        """At most so many rows, evenly spread."""
+        return self[np.linspace(0, len(self) - 1, min(most, len(self)), dtype=np.int64)]
+
+    def features(self) -> Matrix:
         return self.stored * np.float32(1 / FEATURE_SCALE)
+
+    def questions(self) -> Questions:
+        return Questions(self.tools, self.features(), self.cues * np.float32(1 / FEATURE_SCALE))
 
 
 @dataclass(frozen=True)
@@ -82,54 +122,36 @@ class Examples:
             self.shape.tools,
             np.concatenate([block.units.repeat(block.length) for block in self.blocks]),
             np.concatenate([unit for block in self.blocks for unit in block.features]),
+            np.concatenate([unit for block in self.blocks for unit in block.cues]),
             np.concatenate([unit for block in self.blocks for unit in block.answers]),
             np.concatenate([block.outcomes.ravel() for block in self.blocks]),
         )
 
-    def batches(self, active: NDArray[np.bool_]) -> Iterator[Block]:
-        """The active units, in the very blocks that they would form if there were no others."""
-        for _, blocks in groupby(self.blocks, key=lambda block: block.length):
-            held: list[Block] = []
-            for block in blocks:
-                chosen = active[block.units]
-                held.append(block if chosen.all() else block[chosen])
-                if sum(len(part.units) for part in held) >= block.capacity:
-                    joined = _join(held)
-                    yield joined[: block.capacity]
-                    held = [joined[block.capacity :]] if len(joined.units) > block.capacity else []
-            if any(len(part.units) for part in held):
-                yield _join(held)
-
 
 def examples_of(units: Iterable[Sequence[ReasoningTrace]], shape: Shape, encoder: Encoder) -> Examples:
     """Featurise a stream of privacy units, each a conversation's traces in order."""
-    columns = {tool: column for column, tool in enumerate(shape.tools)}
+    names = ToolNames(shape.tools, encoder)
     blocks: list[Block] = []
     waiting: defaultdict[int, list[Block]] = defaultdict(list)
     count = 0
     for count, traces in enumerate(units, 1):
         # An error that escaped would tell the coordinator about one unit, with no noise.
         try:
-            choices = list(islice(_choices(traces, columns, encoder), MAX_UNIT_STEPS))
+            choices = list(islice(_choices(traces, names), MAX_UNIT_STEPS))
         except Exception:
             continue
         if choices:
-            block = _block_of(count - 1, choices)
+            block = Block.of(count - 1, choices)
             waiting[block.length].append(block)
-            if len(waiting[block.length]) == block.capacity:
+            if len(waiting[block.length]) == BLOCK_EXAMPLES // block.length:
                 blocks.append(_join(waiting.pop(block.length)))
     blocks.extend(map(_join, waiting.values()))
-    return Examples(shape, prior_of(shape, encoder), count, sorted(blocks, key=lambda block: block.length))
+    return Examples(shape, prior_of(shape, encoder), count, blocks)
 
 
-_Choice = tuple[Vector, NDArray[np.bool_], int]
-
-
-def _choices(
-    traces: Sequence[ReasoningTrace], columns: Mapping[str, int], encoder: Encoder
-) -> Iterator[_Choice]:
-    context = Context(encoder)
-    for trace in traces:
+def _choices(traces: Sequence[ReasoningTrace], names: ToolNames) -> Iterator[Choice]:
+    context, columns = Context(names), names.columns
+    for number, trace in enumerate(traces, 1):
         outcome = 0 if trace.metadata.x_outcome_unknown else -1 if trace.metadata.success else 1
         if not any(step.x_role for step in trace.steps):
             context.hear(trace.task.objective)
@@ -140,21 +162,14 @@ def _choices(
             first = position if step.x_group is None else opening.setdefault(step.x_group, position)
             if step.type == "tool_call" and step.tool is not None and step.tool.name in columns:
                 calls[first].append(columns[step.tool.name])
-        for position, step in enumerate(trace.steps):
+        end = max(calls, default=-1) + 1 if number == len(traces) else None
+        for position, step in enumerate(trace.steps[:end]):
             if position in calls:
                 answer = np.zeros(len(columns), np.bool_)
                 answer[calls[position]] = True
-                yield context.features(), answer, outcome
+                yield Choice(context.features(), context.cues(), answer, outcome)
             context.add(step)
 
 
-def _block_of(unit: int, choices: list[_Choice]) -> Block:
-    features, answers, outcomes = zip(*choices, strict=True)
-    stored = np.rint(np.array([features]) * FEATURE_SCALE).clip(-127, 127).astype(np.int8)
-    return Block(np.array([unit]), stored, np.array([answers]), np.array([outcomes], np.int8))
-
-
 def _join(blocks: list[Block]) -> Block:
-    if len(blocks) == 1:
-        return blocks[0]
     return Block(*map(np.concatenate, zip(*(vars(block).values() for block in blocks), strict=True)))

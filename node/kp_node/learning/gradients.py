@@ -1,7 +1,8 @@
 """The sum of clipped unit gradients: the only thing about traces that training lets out, before noise.
 
-Whatever the weights, each unit adds a vector of length at most 1 that depends on that unit alone. All
-arithmetic is in float64: with huge weights, float32 rounding would let one unit disturb the others.
+Whatever the weights, each unit adds a vector of length at most 1 that depends on that unit alone. Every sum
+here is of whole numbers that its type holds exactly: under 2²⁴ in float32, under 2⁵³ in float64. So no order
+of addition matters, rounding cannot let one unit disturb another, and a unit's length is measured exactly.
 """
 
 import math
@@ -9,50 +10,126 @@ import math
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from kp_node.learning.features import FEATURE_SCALE, Examples
-from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, RISK_FEATURES, UNITS, Weights
+from kp_node.learning.features import BLOCK_EXAMPLES, FEATURE_SCALE, Examples
+from kp_node.learning.prediction import Matrix
+from kp_proto.advisor import COUNT_WEIGHT, CUES, OUTCOMES, RISK_FEATURES, UNITS, Weights
 
 RISK_SHARE = 0.1
 """The risk head's part of the squared length, in a unit whose outcome is known."""
 
-CLIP = 0.5
-"""The length at which a head's gradient fills its part. A longer one is cut down to that."""
+CLIP, RISK_CLIP = 0.15, 1.0
+"""The lengths at which the tool head's gradient and the risk head's fill their parts. A longer one is cut."""
 
-_ROUNDING = 1e-9
+LEAST_CHANCE = 0.05
+"""An example weighs √(this + the chance given to its answer), so freak calls take little of the length."""
+
+_EXACT = 2**24
+_LEVELS = _EXACT // (BLOCK_EXAMPLES * 128)  # Of a scaled residual: a block's products with features are exact
+_FINE_LEVELS = 2048  # Of a residual before it is scaled
+_HEADROOM = 0.99  # Rounding seldom lengthens a gradient by more than this leaves
+_TICKS = 64  # In a logit of 1
+_POWERS = np.ceil(2**16 * np.exp(-np.arange(12 * _TICKS) / _TICKS)).astype(np.float32)
+
+_Exact = NDArray[np.float64]
 
 
 def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_]) -> NDArray[np.float64]:
     """Sum the vectors of the units marked in `active`."""
     shape = examples.shape
-    total = np.zeros(shape.update_size)
-    model = (weights.astype(np.float64) + examples.prior) / FEATURE_SCALE
-    tool_head, risk_head = torch.from_numpy(shape.rows(model)), torch.from_numpy(shape.risk_head(model))
-    tool_sum, risk_sum = torch.from_numpy(shape.rows(total)), torch.from_numpy(shape.risk_head(total))
-    for block in examples.batches(active):
-        features = torch.from_numpy(block.features).double()
-        for_tools, for_risk = features.split([shape.tool_features, RISK_FEATURES], dim=2)
-        outcomes = torch.from_numpy(block.outcomes).double()
-        # A residual is the loss's slope in a logit. The loss is -log P(any right tool) - log P(the outcome).
-        logits = for_tools @ tool_head.T
-        tools = logits.softmax(2) - logits.masked_fill(~torch.from_numpy(block.answers), -math.inf).softmax(2)
-        risk = (-outcomes * (-outcomes * (for_risk @ risk_head)).sigmoid()).unsqueeze(2)
-        finite = (tools + risk).sum(dim=(1, 2)).isfinite()
-        known = outcomes.any(dim=1) & finite
-        tools[~finite], risk[~finite] = 0, 0
-        room = 1 - COUNT_WEIGHT**2 - known.double() * (COUNT_WEIGHT**2 + RISK_SHARE)
-        tool_sum += _clipped(tools, for_tools, room.sqrt())
-        risk_sum += _clipped(risk, for_risk, math.sqrt(RISK_SHARE))[0]
-        total[UNITS] += COUNT_WEIGHT * int(finite.sum())
-        total[OUTCOMES] += COUNT_WEIGHT * int(known.sum())
+    model, total = weights + examples.prior, np.zeros(shape.update_size)
+    rows, row_ticks = _whole(shape.rows(model), FEATURE_SCALE)
+    shared, shared_ticks = _whole(shape.cues(model), 255 * math.sqrt(CUES))
+    risk_head, risk_ticks = _whole(shape.risk_head(model)[None], FEATURE_SCALE)
+    buffer = np.empty((BLOCK_EXAMPLES, shape.tool_features + RISK_FEATURES), np.float32)
+    for block in examples.blocks:
+        chosen = active[block.units]
+        known = block.outcomes.any(axis=1) & chosen
+        total[UNITS] += np.count_nonzero(chosen)
+        total[OUTCOMES] += np.count_nonzero(known)
+        features, cues = buffer[: block.outcomes.size], block.cues.astype(np.float32)
+        features[:] = block.features.reshape(features.shape)
+        for_tools, for_risk = features[:, :-RISK_FEATURES], features[:, -RISK_FEATURES:]
+
+        logits = _product(for_tools, rows.T).reshape(block.answers.shape) * row_ticks
+        logits += shared @ cues * shared_ticks
+        residuals = _tool_residuals(logits, block.answers)
+        of_cues = (cues @ residuals[..., None]).sum(axis=(1, 3), dtype=np.float64)
+        shares = chosen * (1 - COUNT_WEIGHT**2) - known * (COUNT_WEIGHT**2 + RISK_SHARE)
+        residuals, of_cues = _clip(residuals, block.tool_products, of_cues, shares, CLIP)
+        shape.rows(total)[:] += _product(residuals.T, for_tools)
+        shape.cues(total)[:] += of_cues.sum(axis=0)
+
+        residuals = _risk_residuals(_product(for_risk, risk_head.T) * risk_ticks, block.outcomes)
+        residuals, _ = _clip(
+            residuals, block.risk_products, np.empty((len(known), 0)), known * RISK_SHARE, RISK_CLIP
+        )
+        shape.risk_head(total)[:] += _product(residuals.T, for_risk)[0]
+    total[:UNITS] /= _LEVELS * FEATURE_SCALE
+    total[UNITS:] *= COUNT_WEIGHT
     return total
 
 
-def _clipped(residuals: Tensor, features: Tensor, room: Tensor | float) -> Tensor:
-    """Sum the units' gradients Σᵢ rᵢ⊗xᵢ, each scaled to be no longer than `room`, without building them."""
-    terms = (residuals @ residuals.mT) * (features @ features.mT) / FEATURE_SCALE**2
-    # The terms can cancel, so add more than rounding can have taken: the length is never under-estimated.
-    squared = terms.sum(dim=(1, 2)) + _ROUNDING * terms.diagonal(dim1=1, dim2=2).sum(dim=1)
-    scales = room / squared.clamp(min=CLIP**2).sqrt() / FEATURE_SCALE
-    return (residuals * scales.view(-1, 1, 1)).flatten(0, 1).T @ features.flatten(0, 1)
+def _whole(weights: Matrix, feature_length: float) -> tuple[Matrix, np.float32]:
+    """Weights as whole numbers, and the factor that turns their products with features into ticks."""
+    # Rounding lengthens a vector by less than the slack, so by Cauchy-Schwarz every product is exact.
+    slack = math.sqrt(weights.shape[-1])
+    longest = math.sqrt(np.einsum("...i,...i", weights, weights, dtype=np.float64).max())
+    scale = (_EXACT / (feature_length + slack) - slack) / max(longest, 1)
+    return np.rint(weights * np.float32(scale)), np.float32(_TICKS / (scale * FEATURE_SCALE))
+
+
+def _product(left: Matrix, right: Matrix) -> Matrix:
+    return torch.mm(torch.from_numpy(left), torch.from_numpy(right)).numpy()
+
+
+def _clip(
+    residuals: Matrix, products: Matrix, built: _Exact, shares: NDArray[np.floating], clip: float
+) -> tuple[Matrix, _Exact]:
+    """Scale each unit's gradient to a squared length of at most its share, and round it.
+
+    The gradient is Σᵢ rᵢ⊗xᵢ, followed by the part in `built`. The result has a row for each example.
+    """
+    fine = residuals.astype(np.float64)
+    room = np.sqrt(shares) * (_LEVELS * FEATURE_SCALE)
+    scales = (
+        _HEADROOM * room / np.maximum(_lengths(fine, products, built), clip * _FINE_LEVELS * FEATURE_SCALE)
+    )
+    while True:
+        scaled = np.rint(fine * scales[:, None, None]).clip(-_LEVELS, _LEVELS)
+        rest = np.rint(built * scales[:, None])
+        too_long = _lengths(scaled, products, rest) > room
+        if not too_long.any():
+            return scaled.astype(np.float32).reshape(-1, scaled.shape[2]), rest
+        scales[too_long] *= 0.9
+
+
+def _lengths(residuals: _Exact, products: Matrix, built: _Exact) -> _Exact:
+    """Σᵢ rᵢ⊗xᵢ has the squared length Σᵢⱼ (rᵢ·rⱼ)(xᵢ·xⱼ), so it need not be built."""
+    squared = np.einsum("uit,uit->u", products @ residuals, residuals) + np.vecdot(built, built)
+    lengths: _Exact = np.sqrt(squared)
+    return lengths
+
+
+def _tool_residuals(logits: Matrix, answers: NDArray[np.bool_]) -> Matrix:
+    """The slope of -log P(any right tool) in each logit, times the example's weight."""
+    powers = _power(logits.max(axis=2, keepdims=True) - logits)
+    right = powers * answers
+    of_all, of_right = (np.einsum("uit->ui", part)[..., None] for part in (powers, right))
+    weight = _FINE_LEVELS * np.sqrt(LEAST_CHANCE + of_right / of_all)
+    residuals: Matrix = np.rint(powers * (weight / of_all) - right * (weight / of_right))
+    return residuals
+
+
+def _risk_residuals(logits: Matrix, outcomes: NDArray[np.int8]) -> Matrix:
+    """The slope of -log P(the outcome) in the logit."""
+    margins = outcomes * logits.reshape(outcomes.shape)
+    wrong, right = _power(margins), _power(-margins)
+    residuals: Matrix = np.rint(-_FINE_LEVELS * wrong / (wrong + right) * outcomes)
+    return residuals[..., None]
+
+
+def _power(ticks: Matrix) -> Matrix:
+    """2¹⁶ exp(-max(ticks, 0)), and at least 1. A table gives the same bits wherever a value stands."""
+    powers: Matrix = _POWERS.take(np.rint(ticks).astype(np.intp), mode="clip")
+    return powers

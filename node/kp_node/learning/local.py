@@ -9,16 +9,18 @@ from typing import Self
 
 import numpy as np
 
+from kp_node.learning.calibration import Calibration, Ranking, hits
 from kp_node.learning.context import prior_of
 from kp_node.learning.encoder import Encoder
 from kp_node.learning.features import Table, examples_of
-from kp_node.learning.mixing import Experience, Mix, beats_chance, choose_mix, hits
-from kp_node.learning.prediction import Matrix, Prediction, sigmoid, softmax
+from kp_node.learning.mixing import Experience, Mix, choose_mix
+from kp_node.learning.prediction import Prediction, Questions, sigmoid, softmax
 from kp_proto.advisor import Shape, Weights
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS
 from kp_proto.units import ReasoningTrace
 
 _HOLD_OUT_EVERY = 5
+_CALIBRATION_EXAMPLES = 4096
 _BATCH, _PASSES, _MIN_STEPS = 2048, 10, 50
 _MOMENTUM, _TOOL_STEP, _RISK_STEP = 0.9, 10.0, 1.0
 
@@ -42,14 +44,19 @@ class LocalModel:
     mix: Mix
     held_out: HeldOut | None
     """None when there were too few units to hold any out."""
+    calibration: Calibration
+    """Of the shared model."""
 
-    def mixed_with(self, shared: Prediction, features: Matrix) -> Prediction:
-        local = Prediction.of(self.shape, self.weights, features)
-        return self.mix.apply(local, shared, self.experience.familiarity(features, shared))
+    def mixed_with(self, shared: Prediction, questions: Questions) -> Prediction:
+        local = Prediction.of(self.shape, self.weights, questions)
+        familiarity = self.experience.familiarity(questions.features, shared)
+        shared = self.calibration.with_risks_corrected(shared)
+        return self.mix.apply(local, shared, familiarity, self.calibration.temperature)
 
     def to_bytes(self) -> bytes:
         held_out = self.held_out and asdict(self.held_out)
-        header = json.dumps([self.shape.tools, self.shape.encoder, asdict(self.mix), held_out]).encode()
+        choices = asdict(self.mix), held_out, asdict(self.calibration)
+        header = json.dumps([self.shape.tools, self.shape.encoder, *choices]).encode()
         saved, experience = io.BytesIO(), self.experience
         np.savez(
             saved, header=header, weights=self.weights, calls=experience.calls, landmarks=experience.landmarks
@@ -59,10 +66,17 @@ class LocalModel:
     @classmethod
     def from_bytes(cls, saved: bytes) -> Self:
         with np.load(io.BytesIO(saved), allow_pickle=False) as arrays:
-            tools, encoder, mix, held_out = json.loads(arrays["header"].item())
+            tools, encoder, mix, held_out, calibration = json.loads(arrays["header"].item())
             shape = Shape(tuple(tools), encoder)
             experience = Experience(shape.tools, arrays["calls"], arrays["landmarks"])
-            return cls(shape, arrays["weights"], experience, Mix(**mix), held_out and HeldOut(**held_out))
+            return cls(
+                shape,
+                arrays["weights"],
+                experience,
+                Mix(**mix),
+                held_out and HeldOut(**held_out),
+                Calibration(**calibration),
+            )
 
 
 def train_local(
@@ -80,26 +94,34 @@ def train_local(
     if not examples.blocks:
         return None
     table = examples.table()
+    complete = shared and (shared[0], shared[1] + prior_of(shared[0], encoder))
     held = table.units % _HOLD_OUT_EVERY == _HOLD_OUT_EVERY - 1
     weights, mix, held_out, knows_risk = examples.prior, Mix(), None, False
     if held.any() and not held.all():
         seen, unseen = table[~held], table[held]
         weights = _fit(shape, seen, weights)
-        features = unseen.features()
-        local = Prediction.of(shape, weights, features)
-        knows_risk = beats_chance(local, unseen)
+        questions = unseen.questions()
+        local = Prediction.of(shape, weights, questions)
+        knows_risk = Ranking.of(local, unseen).beats_chance
         accuracy = float(hits(local, unseen).mean())
         held_out = HeldOut(len(unseen), accuracy, None, accuracy)
-        if shared is not None:
-            theirs = Prediction.of(shared[0], shared[1] + prior_of(shared[0], encoder), features)
-            familiarity = Experience.of(seen, encoder.width).familiarity(features, theirs)
+        if complete is not None:
+            theirs = Prediction.of(*complete, questions)
+            familiarity = Experience.of(seen, encoder.width).familiarity(questions.features, theirs)
             mix = choose_mix(local, theirs, familiarity, unseen)
             mixed = float(hits(mix.apply(local, theirs, familiarity), unseen).mean())
             held_out = replace(held_out, shared=float(hits(theirs, unseen).mean()), mixed=mixed)
+    calibration = Calibration()
+    if complete is not None:
+        # No trace is held out of the shared model, and privacy keeps it from fitting any one, so all serve.
+        sample = table.sample(_CALIBRATION_EXAMPLES)
+        theirs = Prediction.of(*complete, sample.questions())
+        calibration = Calibration.of(theirs, sample)
+        mix = replace(mix, shared_risk=Ranking.of(theirs, sample).beats_chance)
     weights = _fit(shape, table, weights)
     if not knows_risk:
         shape.risk_head(weights)[:] = 0
-    return LocalModel(shape, weights, Experience.of(table, encoder.width), mix, held_out)
+    return LocalModel(shape, weights, Experience.of(table, encoder.width), mix, held_out, calibration)
 
 
 def _tools_seen(units: Sequence[Sequence[ReasoningTrace]]) -> list[str]:
@@ -112,15 +134,19 @@ def _fit(shape: Shape, table: Table, start: Weights) -> Weights:
     """Nesterov's method on the shared model's loss. Stopping early keeps it from overfitting."""
     weights, velocity = start.copy(), np.zeros_like(start)
     generator = np.random.default_rng(0)
-    for _ in range(max(_MIN_STEPS, _PASSES * len(table) // _BATCH)):
+    # Where examples are alike a full step overshoots, so the steps fade and the weights settle.
+    for fade in np.linspace(2, 0, max(_MIN_STEPS, _PASSES * len(table) // _BATCH)).clip(max=1).tolist():
         batch = table[generator.permutation(len(table))[:_BATCH]]
-        for_tools, for_risk = np.hsplit(batch.features(), [shape.tool_features])
+        questions = batch.questions()
+        for_tools, for_risk = np.hsplit(questions.features, [shape.tool_features])
         velocity *= _MOMENTUM
         ahead = weights + velocity
-        logits = for_tools @ shape.rows(ahead).T
+        logits = for_tools @ shape.rows(ahead).T + shape.cues(ahead) @ questions.cues
         tools = softmax(logits) - softmax(np.where(batch.answers, logits, -np.inf))
         risk = (sigmoid(for_risk @ shape.risk_head(ahead)) - (batch.outcomes > 0)) * (batch.outcomes != 0)
-        shape.rows(velocity)[:] -= _TOOL_STEP / len(batch) * (tools.T @ for_tools)
-        shape.risk_head(velocity)[:] -= _RISK_STEP / len(batch) * (risk @ for_risk)
+        scale = fade / len(batch)
+        shape.rows(velocity)[:] -= _TOOL_STEP * scale * (tools.T @ for_tools)
+        shape.cues(velocity)[:] -= _TOOL_STEP * scale * np.einsum("ect,et->c", questions.cues, tools)
+        shape.risk_head(velocity)[:] -= _RISK_STEP * scale * (risk @ for_risk)
         weights += velocity
     return weights

@@ -13,7 +13,7 @@ from kp_node.learning.features import examples_of
 from kp_node.learning.local import LocalModel, train_local
 from kp_proto.advisor import DEFAULT_ROUNDS, Shape
 from kp_proto.errors import NotFoundError
-from tests.node.learning.runs import TASKS, TOOLS, generate, questions, user
+from tests.node.learning.runs import TASKS, TOOLS, calls, generate, questions, unit, user
 
 OWN = tuple(TASKS)[:2]
 
@@ -83,6 +83,37 @@ def test_risk_needs_evidence_in_the_nodes_own_traces(encoder, shared, labelled):
     for model in ("local", "both"):
         (advice,) = Advisor(encoder, shared, local).advise(questions()[0][:1], model)
         assert advice.failure_risk > 0.5 if labelled else advice.failure_risk is None
+
+
+def test_shared_risk_is_withheld_only_on_evidence(encoder, shared):
+    def risk(units):
+        local = train_local(units, TOOLS, encoder, shared)
+        return Advisor(encoder, shared, local).advise(questions()[0][:1], "shared")[0].failure_risk
+
+    def by_lot(count):
+        return [unit(user(OWN[0]), *calls("t0"), success=index % 2 == 0) for index in range(count)]
+
+    assert risk(by_lot(200)) is None
+    assert risk(by_lot(10)) is not None
+    assert risk(generate(200, OWN)) > 0.5
+    assert risk(generate(200, OWN, labelled=True)) > 0.5
+
+
+@pytest.mark.parametrize("model", ["shared", "both"])
+def test_confidence_and_risk_follow_the_nodes_own_traces(encoder, shared, model):
+    """Here the task calls its usual tool three times in four, and fails once in five, not always."""
+    units = [
+        unit(user(OWN[0]), *calls("t0" if index % 4 else "t1"), success=index % 25 >= 5)
+        for index in range(200)
+    ]
+    units += [unit(user(OWN[1]), *calls("t0" if index % 4 else "t1"), success=True) for index in range(200)]
+    local = train_local(units, TOOLS, encoder, shared)
+    history = [steps_of([user(OWN[0])])]
+    (alone,) = Advisor(encoder, shared, None).advise(history, model)
+    (advice,) = Advisor(encoder, shared, LocalModel.from_bytes(local.to_bytes())).advise(history, model)
+    assert min(alone.tools[0].probability, alone.failure_risk) > 0.9
+    assert advice.tools[0] == ("t0", pytest.approx(0.75, abs=0.12))
+    assert advice.failure_risk == pytest.approx(0.2, abs=0.07)
 
 
 def test_untrained_model_goes_by_the_tools_names(encoder):

@@ -3,6 +3,7 @@ import pytest
 
 from kp_node.intake.chat import steps_of
 from kp_node.learning.context import Context
+from kp_node.learning.cues import ToolNames
 from kp_node.learning.features import FEATURE_SCALE, examples_of
 from kp_proto.advisor import Shape
 from kp_proto.limits import MAX_UNIT_STEPS
@@ -26,11 +27,31 @@ def test_training_sees_exactly_what_advice_would(encoder, table_of):
         *calls("t3", text="t3 it is"),
     ]
     cuts = [index for index, message in enumerate(messages) if "tool_calls" in message]
-    for cut, trained in zip(cuts, table_of(unit(*messages)).features(), strict=True):
-        context = Context(encoder)
+    trained = table_of(unit(*messages)).questions()
+    for cut, features, cues in zip(cuts, trained.features, trained.cues, strict=True):
+        context = Context(ToolNames(TOOLS, encoder))
         for step in steps_of(messages[:cut]):
             context.add(step)
-        assert np.abs(context.features() - trained).max() <= 0.51 / FEATURE_SCALE
+        assert np.abs(context.features() - features).max() <= 0.51 / FEATURE_SCALE
+        assert np.abs(context.cues() - cues).max() <= 0.51 / FEATURE_SCALE
+
+
+def test_cues_tell_what_was_named_and_what_was_called(encoder):
+    tools = ("getWeather", "book_flight", "cancel_flight", "---")
+    messages = [user("book a flight, and how is the weather?"), *calls("book_flight") * 2, *calls("---")]
+    cues = examples_of([unit(*messages)], Shape(tools, encoder.id), encoder).table().cues[-1]
+    named, waiting, last_then_spoken, last, again, used, akin = cues.astype(int)
+    assert min(named[:2]) > named[2] > named[3] == 0
+    assert waiting.tolist() == [named[0], 0, named[2], 0]
+    assert not last_then_spoken.any()
+    assert [np.flatnonzero(cue).tolist() for cue in (last, again, used)] == [[1]] * 3
+    assert akin.argmax() == 2
+
+
+def test_tool_names_with_no_words_have_no_cues_from_the_dialogue(encoder):
+    table = examples_of([unit(user("hi"), *calls("_"))], Shape(("_",), encoder.id), encoder).table()
+    assert len(table) == 1
+    assert not table.cues.any()
 
 
 def test_calls_issued_together_are_one_example_and_unlisted_tools_are_none(table_of):

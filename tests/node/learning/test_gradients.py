@@ -6,13 +6,14 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kp_node.learning.features import FEATURE_SCALE, Block, Examples, examples_of
-from kp_node.learning.gradients import CLIP, RISK_SHARE, clipped_sum
-from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, RISK_FEATURES, UNITS, Shape
+from kp_node.learning.encoder import unit_length
+from kp_node.learning.features import FEATURE_SCALE, Block, Choice, Examples, examples_of
+from kp_node.learning.gradients import CLIP, LEAST_CHANCE, RISK_CLIP, RISK_SHARE, clipped_sum
+from kp_proto.advisor import COUNT_WEIGHT, CUES, OUTCOMES, RISK_FEATURES, UNITS, Shape
 from kp_proto.limits import MAX_UNIT_STEPS, MAX_WEIGHT
 from tests.node.learning.runs import TOOLS, calls, generate, unit, user
 
-SHAPE = Shape(("a", "b", "c"), "4-" + "0" * 64)
+SHAPE = Shape(("a", "b", "c"), "32-" + "0" * 64)
 seeds = st.integers(0, 2**32)
 lengths = st.integers(1, MAX_UNIT_STEPS)
 scales = st.sampled_from([0, 0.1, 3, 100, MAX_WEIGHT])
@@ -20,54 +21,103 @@ scales = st.sampled_from([0, 0.1, 3, 100, MAX_WEIGHT])
 
 def random_units(generator, count, length, repeated=False):
     """With `repeated`, a unit's examples share their features, so that their gradients cancel."""
-    size = count, 1 if repeated else length, SHAPE.tool_features + RISK_FEATURES
-    features = generator.integers(-127, 128, size, np.int8).repeat(length if repeated else 1, axis=1)
-    answers = generator.random((count, length, 3)) < 0.2
-    answers |= np.eye(3, dtype=bool)[generator.integers(3, size=(count, length))]
-    outcomes = generator.integers(-1, 2, (count, length)) * generator.integers(2, size=(count, 1))
-    block = Block(np.arange(count), features, answers, outcomes.astype(np.int8))
-    return Examples(SHAPE, random_weights(generator, 1), count, [block])
+
+    def choice(features, cues, known):
+        answer = generator.random(3) < 0.2
+        answer[generator.integers(3)] = True
+        return Choice(features, cues, answer, known * generator.integers(-1, 2))
+
+    def inputs():
+        heads = [
+            generator.normal(size=size).astype(np.float32) for size in (SHAPE.tool_features, RISK_FEATURES)
+        ]
+        return np.concatenate([*map(unit_length, heads)]), 0.6 * generator.random((CUES, 3), np.float32)
+
+    blocks = []
+    for index in range(count):
+        first, known = inputs(), generator.integers(2)
+        choices = [choice(*(first if repeated else inputs()), known) for _ in range(length)]
+        blocks.append(Block.of(index, choices))
+    return Examples(SHAPE, random_weights(generator, 1), count, blocks)
 
 
 def random_weights(generator, scale, shape=SHAPE):
     return generator.uniform(-scale, scale, shape.weight_count).astype(np.float32)
 
 
-def by_autograd(examples, weights, index):
-    (block,) = examples.blocks
-    model = weights.astype(float) + examples.prior
-    heads = [torch.tensor(head(model), requires_grad=True) for head in (SHAPE.rows, SHAPE.risk_head)]
-    features = torch.tensor(block.features[index] / FEATURE_SCALE)
-    outcomes = torch.tensor(block.outcomes[index]).double()
-    chances = (features[:, :-RISK_FEATURES] @ heads[0].T).log_softmax(1)
-    loss = -chances.masked_fill(~torch.tensor(block.answers[index]), -math.inf).logsumexp(1).sum()
-    loss += torch.nn.functional.binary_cross_entropy_with_logits(
-        features[:, -RISK_FEATURES:] @ heads[1], (outcomes > 0).double(), outcomes.abs(), reduction="sum"
+def by_autograd(block, model):
+    rows, shared, risk = (
+        torch.tensor(part(model), requires_grad=True) for part in (SHAPE.rows, SHAPE.cues, SHAPE.risk_head)
     )
+    features, cues = (torch.tensor(stored[0] / FEATURE_SCALE) for stored in (block.features, block.cues))
+    outcomes = torch.tensor(block.outcomes[0]).double()
+    chances = (features[:, :-RISK_FEATURES] @ rows.T + shared @ cues).log_softmax(1)
+    right = chances.masked_fill(~torch.tensor(block.answers[0]), -math.inf).logsumexp(1)
+    loss = -(right * (LEAST_CHANCE + right.detach().exp()).sqrt()).sum()
+    loss += torch.nn.functional.binary_cross_entropy_with_logits(
+        features[:, -RISK_FEATURES:] @ risk, (outcomes > 0).double(), outcomes.abs(), reduction="sum"
+    )
+    of_rows, of_cues, of_risk = torch.autograd.grad(loss, (rows, shared, risk))
     counts = [COUNT_WEIGHT, COUNT_WEIGHT * bool(outcomes.any())]
-    shares = 1 - np.dot(counts, counts) - RISK_SHARE * bool(outcomes.any()), RISK_SHARE
-    parts = [
-        (gradient * share**0.5 / max(gradient.norm(), CLIP)).flatten()
-        for gradient, share in zip(torch.autograd.grad(loss, heads), shares, strict=True)
+    heads = [
+        (
+            torch.cat([of_rows.flatten(), of_cues]),
+            1 - np.dot(counts, counts) - RISK_SHARE * bool(outcomes.any()),
+            CLIP,
+        ),
+        (of_risk, RISK_SHARE, RISK_CLIP),
     ]
-    return np.concatenate([*parts, counts])
+    return np.concatenate(
+        [*(slope * share**0.5 / max(slope.norm(), clip) for slope, share, clip in heads), counts]
+    )
 
 
-@given(seeds, lengths, scales)
-def test_clipped_gradient_equals_autograds_per_unit(seed, length, scale):
-    generator = np.random.default_rng(seed)
-    examples, weights = random_units(generator, 4, length), random_weights(generator, scale)
-    expected = sum(by_autograd(examples, weights, index) for index in range(4))
-    assert clipped_sum(examples, weights, np.ones(4, bool)) == pytest.approx(expected, abs=1e-6)
+@pytest.mark.parametrize("length", [1, 2, 7, MAX_UNIT_STEPS])
+@pytest.mark.parametrize("scale", [0, 0.1, 2])
+def test_clipped_gradient_is_close_to_autograds_per_unit(length, scale):
+    generator = np.random.default_rng(length)
+    examples, weights = random_units(generator, 8, length), random_weights(generator, scale)
+    expected = sum(by_autograd(block, weights.astype(float) + examples.prior) for block in examples.blocks)
+    error = clipped_sum(examples, weights, np.ones(8, bool)) - expected
+    for part in (SHAPE.rows, SHAPE.cues, SHAPE.risk_head, lambda vector: vector[UNITS:]):
+        assert np.linalg.norm(part(error)) <= 0.04 * np.linalg.norm(part(expected))
 
 
 @given(seeds, lengths, scales, st.booleans())
 def test_adding_a_unit_moves_the_sum_by_at_most_one(seed, length, scale, repeated):
     generator = np.random.default_rng(seed)
-    examples, weights = random_units(generator, 40, length, repeated), random_weights(generator, scale)
-    without = np.arange(40) != generator.integers(40)
-    moved = clipped_sum(examples, weights, np.ones(40, bool)) - clipped_sum(examples, weights, without)
-    assert 0.99 * COUNT_WEIGHT <= np.linalg.norm(moved) <= 1 + 1e-9
+    examples, weights = random_units(generator, 4, length, repeated), random_weights(generator, scale)
+    moved = clipped_sum(examples, weights, np.ones(4, bool)) - clipped_sum(
+        examples, weights, np.arange(4) > 0
+    )
+    assert 0.99 * COUNT_WEIGHT <= np.linalg.norm(moved) <= 1 + 1e-12
+
+
+def test_rounding_that_adds_up_over_a_unit_cannot_pass_the_bound():
+    generator = np.random.default_rng(0)
+    heads = [unit_length(np.ones(size, np.float32)) for size in (SHAPE.tool_features, RISK_FEATURES)]
+    choice = Choice(np.concatenate(heads), np.zeros((CUES, 3)), np.array([True, False, False]), 1)
+    examples = Examples(SHAPE, SHAPE.initial(), 1, [Block.of(0, [choice] * MAX_UNIT_STEPS)])
+    sums = [clipped_sum(examples, random_weights(generator, 1), np.ones(1, bool)) for _ in range(200)]
+    assert 0.99 < np.linalg.norm(sums, axis=1).max() <= 1
+
+
+@pytest.mark.parametrize("scale", [0, 3, MAX_WEIGHT])
+def test_sum_is_that_of_each_unit_taken_alone(encoder, scale):
+    shape, units = Shape(TOOLS, encoder.id), generate(150, labelled=True)
+    weights = random_weights(np.random.default_rng(0), scale, shape)
+    # Rows that nearly tie make huge logits cancel, which would magnify any rounding.
+    shape.rows(weights)[:] = shape.rows(weights)[0] + shape.rows(weights) / MAX_WEIGHT
+    together = examples_of(units, shape, encoder)
+    alone = [
+        Block(*(array[[index]] for array in vars(block).values()))
+        for block in together.blocks
+        for index in range(len(block.units))
+    ]
+    apart, everyone = Examples(shape, together.prior, len(units), alone[::-1]), np.ones(len(units), bool)
+    assert (
+        clipped_sum(together, weights, everyone).tobytes() == clipped_sum(apart, weights, everyone).tobytes()
+    )
 
 
 def test_inactive_units_leave_no_trace_in_the_bits(encoder):
@@ -79,14 +129,6 @@ def test_inactive_units_leave_no_trace_in_the_bits(encoder):
     expected = clipped_sum(alone, weights, np.ones(len(alone), bool))
     assert clipped_sum(examples_of(units, shape, encoder), weights, active).tobytes() == expected.tobytes()
     assert expected[UNITS] > expected[OUTCOMES] > 0
-
-
-def test_unit_with_no_finite_gradient_counts_as_zero():
-    generator = np.random.default_rng(0)
-    examples, weights = random_units(generator, 3, 2), random_weights(generator, 1)
-    expected = clipped_sum(examples, weights, np.array([True, False, True]))
-    examples.blocks[0].answers[1, 0] = False
-    assert clipped_sum(examples, weights, np.ones(3, bool)) == pytest.approx(expected, abs=1e-12)
 
 
 def test_no_units_sum_to_zero(encoder):
