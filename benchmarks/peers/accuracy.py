@@ -2,6 +2,7 @@
 
 The product's cycles run in one process (direct_cycle.py), and one is confirmed with `kp-node demo`. "Alone"
 is the mean of the organisations' local models, and "pooled" the local model of a node that holds every run.
+The default mix is measured on the first seed, as the mean over the organisations that have such questions.
 """
 
 from collections.abc import Iterable
@@ -18,15 +19,16 @@ from benchmarks.peers.splits import Json, Split
 from kp_node.home import Home
 from kp_node.learning.advice import Advisor, ModelChoice
 from kp_node.learning.advisors import advisor_for
+from kp_node.learning.prediction import Questions
 from kp_node.questions import read_questions
 
 _MIX_EPSILON = 4
 
 
 def measure(options: Options) -> Json:
-    cells = [(name, seed) for name in options.sets for seed in options.seeds]
+    cells = [(name, seed) for seed in options.seeds for name in options.sets]
     jobs = [partial(_through_the_demo, options.reference, *cells[0])]
-    demo, *found = side_by_side(jobs + [partial(_measure, options.reference, *cell) for cell in cells])
+    demo, *found = side_by_side(jobs + [partial(_measure, options, *cell) for cell in cells])
     by_cell = dict(zip(cells, found, strict=True))
     return {
         "seeds": options.seeds,
@@ -41,13 +43,12 @@ def measure(options: Options) -> Json:
 class _Exam:
     def __init__(self, split: Split) -> None:
         self._split, self._questions = split, list(read_questions(split.questions))
-        self._features: dict[int, Any] = {}
+        self._featurised: Questions | None = None
 
     def score(self, advisor: Advisor, model: ModelChoice, org: int = 0) -> Json:
         # Some forty advisors sit the exam, and nearly all the time would go on the same features.
-        if not self._features:
-            self._features = {id(history): advisor._features(history) for history in self._questions}
-        vars(advisor)["_features"] = lambda history: self._features[id(history)]
+        self._featurised = self._featurised or advisor._questions(self._questions)
+        vars(advisor)["_questions"] = lambda _: self._featurised
         advice = [
             {"tools": [{"name": tool.name} for tool in given.tools[:3]], "failure_risk": given.failure_risk}
             for given in advisor.advise(self._questions, model)
@@ -61,8 +62,8 @@ class _Exam:
         return dict(_mean([self.score_home(home, model, org) for org, home in enumerate(homes)]))
 
 
-def _measure(reference: Path, name: str, seed: int, scratch: Path) -> Json:
-    split = Split.make(reference, name, seed, scratch)
+def _measure(options: Options, name: str, seed: int, scratch: Path) -> Json:
+    split = Split.make(options.reference, name, seed, scratch)
     exam, examples = _Exam(split), split.examples(split.training_runs())
     pooled = new_home(scratch / "pooled", split.skill)
     for log in split.logs:
@@ -77,19 +78,18 @@ def _measure(reference: Path, name: str, seed: int, scratch: Path) -> Json:
         figures["product"][epsilon], figures["opacus_fedavg"][epsilon] = ours, {"top1": peer}
         figures["product_over_opacus"][epsilon] = ours["top1"] / peer
 
-    honest, poisoned = trained[_MIX_EPSILON], train(scratch / "poisoned", epsilon=_MIX_EPSILON, poisoned=True)
-    mix = {
-        "local": exam.score_each(honest, "local"),
-        "shared": exam.score_each(honest, "shared"),
-        "both": exam.score_each(honest, "both"),
-        "poisoned_shared": exam.score_each(poisoned, "shared"),
-        "poisoned_both": exam.score_each(poisoned, "both"),
-    }
-    return figures | {
-        "alone": _headline(mix["local"]),
-        "pooled": _headline(exam.score_home(pooled, "local")),
-        "mix": {model: {"own": got["top1_own"], "others": got["top1_unseen"]} for model, got in mix.items()},
-    }
+    honest = trained[_MIX_EPSILON]
+    mix = {"local": exam.score_each(honest, "local")}
+    figures |= {"alone": _headline(mix["local"]), "pooled": _headline(exam.score_home(pooled, "local"))}
+    if seed == options.seeds[0]:
+        poisoned = train(scratch / "poisoned", epsilon=_MIX_EPSILON, poisoned=True)
+        for prefix, homes in (("", honest), ("poisoned_", poisoned)):
+            mix[f"{prefix}shared"] = exam.score_each(homes, "shared")
+            mix[f"{prefix}both"] = exam.score_each(homes, "both")
+        figures["mix"] = {
+            key: {"own": got["top1_own"], "others": got["top1_unseen"]} for key, got in mix.items()
+        }
+    return figures
 
 
 def _loaded_homes(split: Split, scratch: Path) -> list[Path]:
@@ -118,5 +118,5 @@ def _mean(figures: Iterable[Any]) -> Any:
     """The mean of nested figures, key by key, over those that are not None."""
     known = [figure for figure in figures if figure is not None]
     if known and isinstance(known[0], dict):
-        return {key: _mean(figure[key] for figure in known) for key in known[0]}
+        return {key: _mean(figure.get(key) for figure in known) for key in known[0]}
     return mean(known) if known else None

@@ -22,6 +22,7 @@ from benchmarks.peers.opacus_model import OpacusModel, batches_of
 from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split
 from kp_node.learning.features import Examples
+from kp_node.learning.prediction import Prediction
 from kp_proto.advisor import Weights
 
 EPSILONS, DELTA, ROUNDS = (1, 4), 1e-6, 40
@@ -82,21 +83,20 @@ def _tune(reference: Path, name: str, seed: int, scratch: Path) -> Json:
     split = Split.make(reference, name, seed, scratch)
     examples, shape = split.examples(split.training_runs()), split.shape
     exam = split.examples(run for run in split.held_out_runs() if run["success"] is not False).table()
-    features = exam.features()[:, : shape.tool_features]
+    questions = exam.questions()
 
     @cache
     def top1(epsilon: int, settings: Settings) -> float:
         weights = train(examples, len(split.logs), epsilon, settings, seed) + examples.prior
-        first = (features @ shape.rows(weights).T).argmax(axis=1)
+        first = Prediction.of(shape, weights, questions).probabilities.argmax(axis=1)
         return round(100 * float(exam.answers[range(len(exam)), first].mean()), 1)
 
-    chosen, best = {}, Settings(step=2, clip=1, momentum=0.9)
+    chosen = {}
     for epsilon in EPSILONS:
-        score = partial(top1, epsilon)
+        score, best = partial(top1, epsilon), Settings(step=epsilon, clip=0.25, momentum=0.9)
         while better := next((other for other in best.neighbours() if score(other) > score(best)), None):
             best = better
         chosen[str(epsilon)] = best._asdict() | {"top1": score(best)}
-        best = best._replace(step=best.step * 4)
     return chosen
 
 

@@ -1,8 +1,9 @@
 """One sum of clipped unit gradients over the star split: the product, and Opacus in each of its modes.
 
-The problems differ in Opacus's favour. It works in float32 on ready-made features, has the tool head
-alone, and gets the best of several batch sizes. The product works in float64 from 8-bit features, and also
-sums the risk head and the counts. Up to the product's constant scale, the tool head's sums must agree.
+Opacus gets float32 batches made beforehand, the best of several batch sizes, and the tool head alone. The
+product starts from 8-bit features and their dot products within each unit, which it works out once a cycle,
+and also sums the risk head and the counts. It rounds to whole numbers, so the tool head's sums agree closely
+but not exactly, once the product's constant scale is taken out.
 """
 
 import time
@@ -21,7 +22,7 @@ from kp_node.learning.gradients import CLIP, clipped_sum
 
 _BATCH_STEPS = (128, 512, 2048)
 _REPEATS = 5
-_AGREEMENT = 1e-3
+_AGREEMENT = 0.02
 
 
 def measure(options: Options) -> Json:
@@ -35,7 +36,8 @@ def _measure(options: Options, scratch: Path) -> Json:
     shape.rows(weights)[:] = np.random.default_rng(0).normal(size=shape.rows(weights).shape)
     ours = partial(clipped_sum, examples, weights, np.ones(len(examples), np.bool_))
     contenders: dict[tuple[str, int], Callable[[], object]] = {("product", 0): ours}
-    expected, differences = shape.rows(ours()), []
+    total, differences = ours(), []
+    expected = np.append(shape.rows(total), shape.cues(total))
     for steps in _BATCH_STEPS:
         batches = batches_of(examples, steps)
         for mode in MODES:

@@ -45,7 +45,7 @@ def _accuracy(results: Json) -> Iterator[str]:
         f"On {demo['set']}, seed {demo['seed']}, at ε = {demo['epsilon']}, `kp-node demo` gives "
         f"{demo['top1']} and the cycle in one process {demo['in_one_process']}."
     )
-    yield f"At ε = {demo['epsilon']}, on an organisation's own kinds of task / on the others:"
+    yield f"Seed {demo['seed']}, ε = {demo['epsilon']}: an organisation's own kinds of task / the others."
     yield _table(
         ("Set", "Local", "Shared", "Default mix", "Shared, poisoned", "Default mix, poisoned"),
         ((name, *(_pair(mix.values()) for mix in found["mix"].values())) for name, found in sets.items()),
