@@ -57,6 +57,7 @@ class Optimiser:
         shape = self._shape
         self._velocity *= MOMENTUM
         shape.rows(self._velocity)[:] -= step * shape.rows(measured)
+        shape.cues(self._velocity)[:] -= step * shape.cues(measured)
         shape.risk_head(self._velocity)[:] -= step * RISK_STEP * shape.risk_head(measured)
         self._weights += self._velocity
 

@@ -51,6 +51,10 @@ def test_risk_head_stays_empty_without_outcomes():
     assert SHAPE.risk_head(train(1000, 2)).mean() > 1
 
 
+def test_cues_are_trained_with_the_rows():
+    assert SHAPE.cues(train(10_000, 2)) == pytest.approx(2, abs=0.3)
+
+
 def test_cycle_of_void_rounds_changes_nothing():
     assert np.array_equal(Optimiser(SHAPE, None, DEFAULT_ROUNDS).result(), SHAPE.initial())
 
