@@ -51,8 +51,8 @@ def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_])
         features[:] = block.features.reshape(features.shape)
         for_tools, for_risk = features[:, :-RISK_FEATURES], features[:, -RISK_FEATURES:]
 
-        logits = _product(for_tools, rows.T).reshape(block.answers.shape) * row_ticks
-        logits += shared @ cues * shared_ticks
+        logits = shared @ cues * shared_ticks
+        logits += _product(rows, for_tools.T).T.reshape(logits.shape) * row_ticks
         residuals = _tool_residuals(logits, block.answers)
         of_cues = (cues @ residuals[..., None]).sum(axis=(1, 3), dtype=np.float64)
         shares = chosen * (1 - COUNT_WEIGHT**2) - known * (COUNT_WEIGHT**2 + RISK_SHARE)
@@ -60,11 +60,11 @@ def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_])
         shape.rows(total)[:] += _product(residuals.T, for_tools)
         shape.cues(total)[:] += of_cues.sum(axis=0)
 
-        residuals = _risk_residuals(_product(for_risk, risk_head.T) * risk_ticks, block.outcomes)
-        residuals, _ = _clip(
-            residuals, block.risk_products, np.empty((len(known), 0)), known * RISK_SHARE, RISK_CLIP
-        )
-        shape.risk_head(total)[:] += _product(residuals.T, for_risk)[0]
+        if known.any():
+            residuals = _risk_residuals(_product(for_risk, risk_head.T) * risk_ticks, block.outcomes)
+            no_cues = np.empty((len(known), 0))
+            residuals, _ = _clip(residuals, block.risk_products, no_cues, known * RISK_SHARE, RISK_CLIP)
+            shape.risk_head(total)[:] += _product(residuals.T, for_risk)[0]
     total[:UNITS] /= _LEVELS * FEATURE_SCALE
     total[UNITS:] *= COUNT_WEIGHT
     return total
