@@ -69,7 +69,7 @@ def observe(home):
         round_ = round_of(plan, cohort, number, SHAPE.encode(SHAPE.initial()))
         updates.append(member.ask(round_).update.values)
         for secret, key in zip(secrets, invented, strict=True):
-            updates.append(masking.mask(nothing, secret, key, cohort, cycle.hash_round(round_)))
+            updates.append(masking.Masker(secret, key).mask(nothing, cohort, cycle.hash_round(round_)))
     return masking.unmask(updates, SHAPE.update_size).astype(np.float32)
 
 

@@ -1,8 +1,8 @@
 """Time storing, searching and erasing as a node fills up.
 
-    python benchmarks/store.py HOME LOGS.jsonl... [--traces 100000]
+    python benchmarks/store.py HOME SKILL.md LOGS.jsonl... [--traces 100000]
 
-HOME is made if it is missing, and filled with copies of the chat logs under new ids.
+HOME is made if it is missing, and filled with copies of the chat logs under new ids, filed under the skill.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from kp_node import forgetting
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import Home, create_home, is_initialised
 from kp_node.intake.files import unit_of
+from kp_node.policy.skill_files import install_files
 from kp_node.search import Query, search
 from kp_node.status import node_status
 from kp_node.store import arrivals, units
@@ -28,7 +29,7 @@ from kp_proto.units import Unit
 BATCH, STRETCH = 200, 20_000
 QUERIES = {
     "empty": Query(),
-    "filters": Query(domain="general", min_quality=0.5, types=("ReasoningTrace",)),
+    "filters": Query(min_quality=0.5, types=("ReasoningTrace",)),
     "common word": Query("the", "words"),
     "common words, both": Query("I want to"),
     "rare words": Query("party venue", "words"),
@@ -47,12 +48,12 @@ def copies(files: list[Path]) -> Iterator[Unit]:
         yield unit_of(json.loads(line) | {"id": secrets.token_hex(8)})
 
 
-def fill(home: Home, source: Iterator[Unit], traces: int) -> None:
+def fill(home: Home, skill: str, source: Iterator[Unit], traces: int) -> None:
     stored = sum(row["units"] for row in units.count_by_level(home.db))
     while (count := min(STRETCH, traces - stored) // BATCH * BATCH) > 0:
         wall, cpu = time.perf_counter(), time.process_time()
         for _ in range(count // BATCH):
-            arrivals.add(home, list(itertools.islice(source, BATCH)))
+            arrivals.add(home, list(itertools.islice(source, BATCH)), skill)
         stored += count
         report(
             f"stored {stored}",
@@ -76,12 +77,14 @@ def measure(name: str, call: Callable[[], object], times: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("home", type=Path)
+    parser.add_argument("skill", type=Path)
     parser.add_argument("logs", type=Path, nargs="+")
     parser.add_argument("--traces", type=int, default=100_000)
     options = parser.parse_args()
     home = Home(options.home) if is_initialised(options.home) else create_home(options.home, locate_encoder())
     source = copies(options.logs)
-    fill(home, source, options.traces)
+    [skill], _ = install_files(home.db, home.config.privacy, [options.skill])
+    fill(home, skill, source, options.traces)
     singles = list(itertools.islice(source, 301))
     ids = [unit.id for unit in singles]
     measure("add one", lambda: arrivals.add(home, [singles.pop()], owner="kp:agent:a"), 300)

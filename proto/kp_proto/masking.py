@@ -5,6 +5,7 @@ There is no way to remove the mask of a node that did not answer: its round is v
 """
 
 from collections.abc import Iterable
+from functools import lru_cache, partial
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from kp_proto.errors import ProtocolError
 from kp_proto.identity import digest
+from kp_proto.limits import MAX_COHORT
 from kp_proto.wire.cycle_pb2 import SignedKey
 
 SIGMA = 2**16
@@ -23,26 +25,33 @@ SIGMA = 2**16
 _WORD = np.dtype("<u8")
 
 
-def mask(
-    values: NDArray[np.int64],
-    secret: X25519PrivateKey,
-    own: SignedKey,
-    cohort: Iterable[SignedKey],
-    round_hash: bytes,
-) -> bytes:
-    """Add one mask for every other member of the cohort, modulo 2⁶⁴."""
-    masked = values.astype(_WORD)
-    zeros = bytes(masked.nbytes)
-    for peer in cohort:
-        if peer.identity == own.identity:
-            continue
-        cipher = Cipher(algorithms.AES(_pair_key(secret, own, peer, round_hash)), modes.CTR(bytes(16)))
-        stream = np.frombuffer(cipher.encryptor().update(zeros), _WORD)
-        if own.identity < peer.identity:
-            masked += stream
-        else:
-            masked -= stream
-    return masked.tobytes()
+class Masker:
+    """One node's masks for one cycle."""
+
+    def __init__(self, secret: X25519PrivateKey, own: SignedKey) -> None:
+        self._own = own
+        self._shared_with = lru_cache(MAX_COHORT)(partial(_exchange, secret))
+
+    def mask(self, values: NDArray[np.int64], cohort: Iterable[SignedKey], round_hash: bytes) -> bytes:
+        """Add one mask for every other member of the cohort, modulo 2⁶⁴."""
+        masked = values.astype(_WORD)
+        zeros = bytes(masked.nbytes)
+        for peer in cohort:
+            if peer.identity == self._own.identity:
+                continue
+            cipher = Cipher(algorithms.AES(self._pair_key(peer, round_hash)), modes.CTR(bytes(16)))
+            stream = np.frombuffer(cipher.encryptor().update(zeros), _WORD)
+            if self._own.identity < peer.identity:
+                masked += stream
+            else:
+                masked -= stream
+        return masked.tobytes()
+
+    def _pair_key(self, peer: SignedKey, round_hash: bytes) -> bytes:
+        # Without the identities, an invented member that signed a real peer's key would cancel that peer.
+        low, high = sorted((self._own, peer), key=lambda member: member.identity)
+        info = digest("mask", low.identity, low.key, high.identity, high.key, round_hash)
+        return HKDF(SHA256(), length=32, salt=None, info=info).derive(self._shared_with(peer.key))
 
 
 def unmask(updates: Iterable[bytes], size: int) -> NDArray[np.int64]:
@@ -53,12 +62,8 @@ def unmask(updates: Iterable[bytes], size: int) -> NDArray[np.int64]:
     return total.astype(np.int64)
 
 
-def _pair_key(secret: X25519PrivateKey, own: SignedKey, peer: SignedKey, round_hash: bytes) -> bytes:
+def _exchange(secret: X25519PrivateKey, key: bytes) -> bytes:
     try:
-        shared = secret.exchange(X25519PublicKey.from_public_bytes(peer.key))
+        return secret.exchange(X25519PublicKey.from_public_bytes(key))
     except ValueError:
         raise ProtocolError("the cohort holds a key that is not a usable X25519 key") from None
-    # Without the identities, an invented member that signed a real peer's key would cancel that peer's mask.
-    low, high = sorted((own, peer), key=lambda member: member.identity)
-    info = digest("mask", low.identity, low.key, high.identity, high.key, round_hash)
-    return HKDF(SHA256(), length=32, salt=None, info=info).derive(shared)

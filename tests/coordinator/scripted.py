@@ -158,7 +158,7 @@ class Scripted:
         size = Shape(tuple(self.plan.tools), self.plan.encoder).update_size
         round_hash = cycle.hash_round(round_)
         values = gradient(self.seed, round_.number, size)
-        masked = mask(values, self.secret, self.signed, round_.cohort, round_hash)
+        masked = Masker(self.secret, self.signed).mask(values, round_.cohort, round_hash)
         return self.script(self, round_.number, Reply(update=cycle.sign_update(self.key, round_hash, masked)))
 
     def serve(self, pushes=1):

@@ -59,7 +59,7 @@ class _Session:
 
     plan: Plan
     shape: Shape
-    secret: X25519PrivateKey
+    masker: masking.Masker
     key: SignedKey
     roster: Roster
     data: "TrainingSet"
@@ -99,7 +99,7 @@ class Participant:
         secret = X25519PrivateKey.from_private_bytes(secrets.token_bytes(32))
         key = cycle.sign_key(home.keys.identity, cycle.hash_plan(plan), secret)
         admit(CycleKey(plan, key))
-        self._session = _Session(plan, shape, secret, key, roster, data)
+        self._session = _Session(plan, shape, masking.Masker(secret, key), key, roster, data)
         log.info("joined a cycle of %d rounds for %s", plan.rounds, plan.model)
 
     def _train(self, round_: Round, admit: Admit) -> None:
@@ -133,7 +133,7 @@ class Participant:
         signal = quantise(session.data.clipped_sum(weights, roster.units), terms)
         round_hash = cycle.hash_round(round_)
         noised = signal + noise.draw(len(signal))
-        values = masking.mask(noised, session.secret, session.key, round_.cohort, round_hash)
+        values = session.masker.mask(noised, round_.cohort, round_hash)
         update = cycle.sign_update(self._home.keys.identity, round_hash, values)
         return Gradient(session.plan, round_, terms, roster, update)
 
