@@ -11,6 +11,7 @@ MAX_STEPS = 20_000  # Steps in one trace
 MAX_SKILL_BYTES = 1 * MIB  # One SKILL.md
 MAX_FRONT_MATTER_LENGTH = 64 * KIB  # Characters in the front matter of a SKILL.md
 MAX_NAME_LENGTH = 200  # Characters in the name of a skill, tool, member or agent
+MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 MAX_LOCAL_UNITS = 5000  # Newest privacy units of a skill that its local model learns from
 MAX_GZIP_DOCUMENT_BYTES = 128 * MIB  # One JSON document in a gzip file; JSON Lines files have no limit
 MAX_BLANK_LINES = 1_000_000  # Blank lines in a row, after which the rest of a file is not read

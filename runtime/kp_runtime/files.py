@@ -12,6 +12,8 @@ from typing import BinaryIO
 from kp_proto.errors import KPError, ValidationError
 from kp_proto.limits import MAX_SKILL_BYTES
 
+_DAEMON_LOCK = "daemon.lock"
+
 
 class AlreadyRunningError(KPError):
     code = "ALREADY_RUNNING"
@@ -61,7 +63,7 @@ def read_skill_text(path: Path) -> str:
 @contextmanager
 def daemon_lock(home: Path) -> Iterator[None]:
     """Be the one daemon of a home. The kernel frees the lock however the process ends."""
-    with _lock_file(home) as descriptor:
+    with _lock_file(home / _DAEMON_LOCK) as descriptor:
         try:
             _lock(descriptor)
         except BlockingIOError:
@@ -69,8 +71,16 @@ def daemon_lock(home: Path) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def taking_turns(path: Path) -> Iterator[None]:
+    """Wait until no other thread or process is in a block with the same file."""
+    with _lock_file(path) as descriptor:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+
+
 def daemon_is_running(home: Path) -> bool:
-    with _lock_file(home) as descriptor:
+    with _lock_file(home / _DAEMON_LOCK) as descriptor:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -88,8 +98,8 @@ def _lock(descriptor: int, attempts: int = 20) -> None:
 
 
 @contextmanager
-def _lock_file(home: Path) -> Iterator[int]:
-    descriptor = os.open(home / "daemon.lock", os.O_RDWR | os.O_CREAT, 0o600)
+def _lock_file(path: Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         yield descriptor
     finally:

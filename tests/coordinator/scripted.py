@@ -26,7 +26,7 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 from kp_proto import cycle
 from kp_proto.advisor import Shape
 from kp_proto.enrolment import decode_token, enrol_request
-from kp_proto.masking import SIGMA, mask
+from kp_proto.masking import SIGMA, Masker
 from kp_proto.wire import membership_pb2 as wire
 from kp_proto.wire import pool_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round

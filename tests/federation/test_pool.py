@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 from kp_node.audit import entries
@@ -101,3 +102,13 @@ def test_the_daemon_releases_after_a_missed_slot(cluster):
     cluster.start("a")
     wait_until(lambda: pool.size(home.db) == 1 and not home.db.sql.table("outbox").count)
     assert [entry["kind"] for entry in entries.read_all(home.db)] == ["enrolment", "patterns"]
+
+
+def test_commands_and_the_daemon_take_turns_with_the_coordinator(cluster):
+    home = sharing(cluster, "a")
+    cluster.start("a")
+    with ThreadPoolExecutor(3) as threads:
+        results = list(threads.map(lambda _: publish(home), range(12)))
+    assert all(result.delivery.delivered == result.posted for result in results)
+    assert ledger.witnessed_size(home.db) == 13
+    assert "warning" not in cluster.log("a")

@@ -17,7 +17,8 @@ Shared = tuple[Shape, Weights]
 
 def advisor_for(home: Home, skill: str, source: ModelChoice) -> Advisor:
     shared = shared_model(home, skill)
-    local = None if source == "shared" else local_model(home, skill, shared)
+    # The local model also knows how far the shared one can be believed on this node.
+    local = None if source == "shared" and shared is None else local_model(home, skill, shared)
     verify_answerable(skill, source, shared, local)
     return Advisor(home.encoder, shared, local)
 

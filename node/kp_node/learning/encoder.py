@@ -16,9 +16,8 @@ from tokenizers import CompiledTokenizer, Tokenizer
 
 from kp_proto.advisor import Shape
 from kp_proto.errors import KPError
+from kp_proto.limits import MAX_TEXT_CHARACTERS
 from kp_runtime.files import make_private_folder, write_private
-
-MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 
 _COMMON_WORDS = 200  # The word of this rank gets half the weight of a rare one
 _TOKENS_AT_ONCE = 512

@@ -1,6 +1,7 @@
 import math
 import random
 import secrets
+from functools import cache
 
 import mpmath
 import numpy as np
@@ -14,9 +15,13 @@ from kp_proto import limits
 from kp_proto.masking import SIGMA
 
 
+@cache
+def entries():
+    return list(noise.cumulative())
+
+
 def entry(k):
-    upper, lower = noise.table()
-    return int(upper[k]) << 64 | int(lower[k])
+    return entries()[k]
 
 
 @pytest.mark.parametrize("k", [1, 2, 1000, SIGMA, 3 * SIGMA, 9 * SIGMA, 12 * SIGMA])
@@ -28,7 +33,7 @@ def test_each_probability_is_right_to_128_bits(k):
 
 def test_the_stated_distance_covers_rounding_and_the_tails():
     tails = (2**128 - entry(-1)) / 2**128
-    assert 0 < len(noise.table()[0]) / 2**128 + 2 * tails < noise.SAMPLER_DISTANCE
+    assert 0 < len(entries()) / 2**128 + 2 * tails < noise.SAMPLER_DISTANCE
 
 
 def test_the_sampler_fits_its_share_of_delta_at_every_limit():

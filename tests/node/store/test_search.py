@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kp_node.home import Home
 from kp_node.intake.files import unit_of
-from kp_node.search import Query, blocks, search
+from kp_node.search import Query, ranking, search
 from kp_node.search.few_shot import few_shot
 from kp_node.store import arrivals, units, words
 from kp_proto.errors import NotFoundError, ValidationError
@@ -117,7 +117,7 @@ def test_filters(home):
 
 def test_pages_cover_every_match_once_across_shards_and_uncached_blocks(home, monkeypatch):
     monkeypatch.setattr(words, "_SHARD_UNITS", 500)
-    monkeypatch.setattr(blocks, "MAX_CACHED_VECTOR_BYTES", 1024 * home.encoder.width)
+    monkeypatch.setattr(ranking, "MAX_CACHED_VECTOR_BYTES", 1024 * home.encoder.width)
     store(home, *(about(n, f"parcel {n % 2 * 'odd'}") for n in range(1100)))
     pages = [
         search(home, A, Query("odd parcel", "words", limit=200, offset=n)) for n in (0, 200, 400, 10**30)
