@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from kp_coordinator import models
 from kp_coordinator.authority import Authority, renewal_time
 from kp_coordinator.home import SETTINGS, Home
-from kp_coordinator.listening import PortError, endpoint, listen
-from kp_proto.errors import KPError, NotFoundError
+from kp_coordinator.listening import endpoint, listen
+from kp_proto.errors import KPError, NotFoundError, PortError
 from kp_runtime import checks
 from kp_runtime.checks import Check
 from kp_runtime.database import DatabaseError

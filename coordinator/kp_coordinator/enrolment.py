@@ -11,21 +11,14 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat,
 from kp_coordinator import members, reputation
 from kp_coordinator.authority import CERTIFICATE_LIFETIME, Authority, new_key
 from kp_coordinator.home import Home
-from kp_coordinator.members import ForbiddenError
 from kp_coordinator.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
-from kp_proto.errors import AuthenticationError, KPError, ValidationError
+from kp_proto.errors import AuthenticationError, ConflictError, ForbiddenError, ValidationError
 from kp_proto.identity import PROTOCOL, identity_of, version_mismatch
 from kp_proto.limits import MAX_COHORT, MAX_INVITATION_HOURS, MAX_NAME_LENGTH
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
-
-
-class ConflictError(KPError):
-    """The request is well formed, but does not fit the federation as it stands."""
-
-    code = "CONFLICT"
 
 
 def invite(home: Home, name: str, hours: float) -> tuple[str, str]:

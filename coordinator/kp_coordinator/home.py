@@ -3,8 +3,6 @@
 import json
 from pathlib import Path
 
-import pydantic
-
 from kp_coordinator.schema import FORMAT
 from kp_coordinator.settings import CoordinatorSettings
 from kp_proto.errors import NotFoundError, ValidationError
@@ -44,10 +42,7 @@ def initialise(path: Path, choices: dict[str, object]) -> Home:
     """Make a home, or finish a half-made one. Whatever is already there is kept."""
     from kp_coordinator.authority import Authority
 
-    try:
-        settings = CoordinatorSettings.model_validate(choices)
-    except pydantic.ValidationError as error:
-        raise ValidationError.from_pydantic(error) from None
+    settings = CoordinatorSettings.parse(choices)
     if not (path / SETTINGS).exists():
         make_private_folder(path)
         Authority.create(path)

@@ -4,13 +4,9 @@ import os
 import socket
 
 from kp_coordinator.settings import Address, CoordinatorSettings
-from kp_proto.errors import KPError
+from kp_proto.errors import PortError
 
 _BACKLOG = 2048
-
-
-class PortError(KPError):
-    code = "PORT_ERROR"
 
 
 def endpoint(address: Address, port: int) -> str:

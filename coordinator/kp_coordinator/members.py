@@ -9,17 +9,11 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from kp_coordinator.schema import advance_revision
 from kp_proto.clock import timestamp
-from kp_proto.errors import AuthenticationError, KPError, NotFoundError
+from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
 from kp_proto.limits import MAX_COHORT
 from kp_runtime.database import Database
 
 _ACTIVE = "SELECT name, identity, flower_key FROM members WHERE revoked_at IS NULL AND identity IS NOT NULL"
-
-
-class ForbiddenError(KPError):
-    """The caller is known, and may not do this."""
-
-    code = "FORBIDDEN"
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from starlette.types import ASGIApp
 
 from kp_coordinator.authority import Authority
 from kp_coordinator.connections import GRACE_SECONDS, serving
-from kp_coordinator.listening import PortError, endpoint, listen
+from kp_coordinator.listening import endpoint, listen
 from kp_coordinator.settings import CoordinatorSettings
+from kp_proto.errors import PortError
 from kp_proto.limits import MAX_MESSAGE_BYTES, MAX_STRANGER_SECONDS
 
 _RPC_OPTIONS = {

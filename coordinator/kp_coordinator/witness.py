@@ -7,11 +7,10 @@ from collections import deque
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from kp_coordinator.enrolment import ConflictError
 from kp_proto import limits, merkle
 from kp_proto.checkpoints import Note, cosign, sign_receipt
 from kp_proto.clock import timestamp
-from kp_proto.errors import ProtocolError
+from kp_proto.errors import ConflictError, ProtocolError
 from kp_proto.wire.witness_pb2 import CosignRequest, CosignResponse, Receipt, Received, Testimony
 from kp_runtime.database import Database
 

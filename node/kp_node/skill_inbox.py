@@ -1,4 +1,4 @@
-"""Skills that agents posted. Until the operator approves one, it changes nothing (promise 2)."""
+"""Skills that agents posted. Until the operator approves one, it changes nothing."""
 
 import hashlib
 from dataclasses import astuple, dataclass

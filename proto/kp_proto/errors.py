@@ -75,3 +75,21 @@ class UnreachableError(KPError):
     """The other side did not answer. Unlike a ProtocolError, it is worth trying again."""
 
     code = "UNREACHABLE"
+
+
+class ForbiddenError(KPError):
+    """The caller is known, and may not do this."""
+
+    code = "FORBIDDEN"
+
+
+class ConflictError(KPError):
+    """The request is well formed, but does not fit things as they stand."""
+
+    code = "CONFLICT"
+
+
+class PortError(KPError):
+    """A daemon cannot listen where its settings say."""
+
+    code = "PORT_ERROR"

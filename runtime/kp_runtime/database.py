@@ -106,11 +106,11 @@ class Database:
     @contextmanager
     def snapshot(self) -> Iterator[None]:
         """Read the database as it is at one moment, without holding up any writer."""
-        self.execute("BEGIN")
+        self.execute("SAVEPOINT snapshot")
         try:
             yield
         finally:
-            self.sql.rollback()
+            self.execute("RELEASE snapshot")
 
     def close(self) -> None:
         """Close this thread's connection. Other threads' close when they end."""

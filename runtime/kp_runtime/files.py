@@ -53,6 +53,10 @@ def read_skill_text(path: Path) -> str:
         content = file.read(MAX_SKILL_BYTES + 1)
     if len(content) > MAX_SKILL_BYTES:
         raise ValidationError(f"a SKILL.md has at most {MAX_SKILL_BYTES:,} bytes")
+    return decode_text(content)
+
+
+def decode_text(content: bytes) -> str:
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError as error:

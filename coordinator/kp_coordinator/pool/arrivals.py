@@ -1,7 +1,6 @@
 """What members send, checked, screened and stripped of whatever could name the sender. No I/O."""
 
 import json
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,6 +20,7 @@ from kp_proto.limits import (
     MAX_RELEASE_PATTERNS,
 )
 from kp_proto.patterns import contribution_id, pattern_id, summary
+from kp_proto.pool_text import ENTRY_ID
 from kp_proto.screening import screen_text, screen_value
 from kp_proto.skill_md import parse_skill
 from kp_proto.units import ExpertSOP, ReasoningTrace, ToolCallPattern, parse_unit
@@ -29,7 +29,6 @@ from kp_proto.wire import pool_pb2 as wire
 Origin = Literal["release", "unit", "skill"]
 
 _MESSAGE_ID_BYTES = 16
-_ENTRY_ID = re.compile(r"kp:(pattern|sop|skill):[0-9a-f]{32}")
 
 
 @dataclass(frozen=True)
@@ -49,7 +48,7 @@ def today() -> str:
 
 
 def check_entry_id(entry_id: str, field: str = "entry_id") -> None:
-    _require(_ENTRY_ID.fullmatch(entry_id), field, "should be its type's prefix and 32 lower-case hex digits")
+    _require(ENTRY_ID.fullmatch(entry_id), field, "should be its type's prefix and 32 lower-case hex digits")
 
 
 def of_release(release: wire.PatternRelease) -> list[Arrival]:

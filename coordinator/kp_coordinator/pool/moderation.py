@@ -1,9 +1,8 @@
 """What the coordinator's operator can do to the pool."""
 
 from kp_coordinator import members
-from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.pool import entries, parts, votes
-from kp_proto.errors import NotFoundError
+from kp_proto.errors import ConflictError, NotFoundError
 from kp_runtime.database import Database
 
 _BATCH = 500  # parts or votes purged in one hold of the write lock, which rounds need too

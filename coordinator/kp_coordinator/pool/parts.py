@@ -2,10 +2,9 @@
 unless that part squats on a generated pattern's id.
 """
 
-from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.pool import arrivals, catalogue, entries, votes
 from kp_coordinator.pool.arrivals import Arrival
-from kp_proto.errors import NotFoundError
+from kp_proto.errors import ConflictError, NotFoundError
 from kp_proto.limits import MAX_MEMBER_BYTES, MAX_MEMBER_PARTS, MAX_POOL_ENTRIES, MIB
 from kp_proto.wire.pool_pb2 import Contribution, PatternRelease, Withdrawal
 from kp_runtime.database import Database

@@ -1,9 +1,8 @@
 """Validation votes, and the quarantine that enough of them bring."""
 
 from kp_coordinator import reputation
-from kp_coordinator.enrolment import ConflictError
 from kp_coordinator.pool import arrivals, entries
-from kp_proto.errors import NotFoundError
+from kp_proto.errors import ConflictError, NotFoundError
 from kp_proto.limits import MAX_VOTE_POINTS
 from kp_proto.wire.pool_pb2 import Ballot
 from kp_runtime.database import Database

@@ -10,10 +10,10 @@ from typing import TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from kp_coordinator.enrolment import ConflictError
-from kp_coordinator.members import ForbiddenError
 from kp_proto.errors import (
     AuthenticationError,
+    ConflictError,
+    ForbiddenError,
     KPError,
     NotFoundError,
     ProtocolError,

@@ -59,9 +59,8 @@ class Membership:
         return wire.EnrolResponse(certificate=enrolment.renew(self._database, self._authority, certificate))
 
     async def _rotate(self, certificate: bytes, request: wire.EnrolRequest) -> wire.EnrolResponse:
-        await asyncio.to_thread(
-            self._witness.save
-        )  # while they can still follow the member to its new identity
+        # Receipts are saved first, so that they follow the member to its new identity.
+        await asyncio.to_thread(self._witness.save)
         issued = await asyncio.to_thread(
             enrolment.rotate, self._database, self._authority, certificate, request
         )

@@ -9,11 +9,11 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
 from kp_node.api.entries import json_response
-from kp_node.api.errors import ForbiddenError
 from kp_node.api.guard import caller_of
 from kp_node.home import Home
 from kp_node.store import api_keys, pool, units
 from kp_proto.clock import timestamp
+from kp_proto.errors import ForbiddenError
 
 _UNITS_PER_READ = 100
 

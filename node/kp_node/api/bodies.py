@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
@@ -10,6 +10,7 @@ from starlette.requests import Request
 
 from kp_node.api.errors import UnavailableError
 from kp_node.intake.json_text import decode
+from kp_node.learning.advice import ModelChoice
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import Visibility
 from kp_proto.limits import (
@@ -84,7 +85,7 @@ class Question(Body):
     skill: SkillName | None = Field(default=None, description="By default the key's.")
     messages: SkipValidation[list[dict[str, Any]] | None] = None
     steps: list[Step] | None = Field(default=None, max_length=MAX_STEPS)
-    model: Literal["shared", "local", "both"] = "both"
+    model: ModelChoice = "both"
 
 
 class OutcomeReport(Body):

@@ -7,13 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from kp_node.api.auth import Caller
-from kp_node.api.errors import ConflictError
 from kp_node.home import Home
 from kp_node.intake.files import unit_of
 from kp_node.policy.rules import Policy
 from kp_node.store import arrivals, idempotency, units
 from kp_node.store.arrivals import Result
-from kp_proto.errors import Issue, ValidationError
+from kp_proto.errors import ConflictError, Issue, ValidationError
 from kp_proto.levels import strictest
 from kp_proto.limits import MAX_NAME_LENGTH
 from kp_proto.units import Metadata, Unit

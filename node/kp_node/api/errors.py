@@ -12,6 +12,8 @@ from kp_node.failures import describe_failure
 from kp_node.skill_inbox import InboxFullError
 from kp_proto.errors import (
     AuthenticationError,
+    ConflictError,
+    ForbiddenError,
     KPError,
     NotFoundError,
     RateLimitError,
@@ -21,14 +23,6 @@ from kp_proto.errors import (
 from kp_proto.limits import MAX_ISSUES
 
 log = logging.getLogger(__name__)
-
-
-class ForbiddenError(KPError):
-    code = "FORBIDDEN"
-
-
-class ConflictError(KPError):
-    code = "CONFLICT"
 
 
 class TooLargeError(KPError):

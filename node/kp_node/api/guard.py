@@ -14,16 +14,10 @@ from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kp_node.api.auth import Caller, authenticate
-from kp_node.api.errors import (
-    ForbiddenError,
-    ForeignHostError,
-    TooLargeError,
-    UnavailableError,
-    error_response,
-)
+from kp_node.api.errors import ForeignHostError, TooLargeError, UnavailableError, error_response
 from kp_node.console import ROOT as CONSOLE
 from kp_node.home import Home
-from kp_proto.errors import AuthenticationError, RateLimitError, ValidationError
+from kp_proto.errors import AuthenticationError, ForbiddenError, RateLimitError, ValidationError
 from kp_proto.limits import MAX_BYTES_AT_ONCE, MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -9,7 +9,7 @@ from kp_node.api.auth import Caller
 from kp_node.api.bodies import Batch, ChatLog, Vote, parameter, read_json, takes
 from kp_node.api.contributions import Contributions, Receipt, contribution_of
 from kp_node.api.entries import entry_json, items_json, json_response
-from kp_node.api.errors import ForbiddenError, error_body
+from kp_node.api.errors import error_body
 from kp_node.api.guard import caller_of
 from kp_node.api.queries import UnitSearch
 from kp_node.forgetting import forget
@@ -18,7 +18,7 @@ from kp_node.search import search
 from kp_node.search.few_shot import few_shot
 from kp_node.store import units, votes
 from kp_proto.clock import timestamp
-from kp_proto.errors import KPError, ValidationError
+from kp_proto.errors import ForbiddenError, KPError, ValidationError
 from kp_proto.units import ExpertSOP, ReasoningTrace, ToolCallPattern, Unit
 
 # Described here and read by hand: FastAPI's own reading of them costs a tenth of the whole call.

@@ -1,10 +1,9 @@
 """The query strings of the calls that list things."""
 
-from typing import Literal
-
 from pydantic import BaseModel, Field
 
 from kp_node.search import Query
+from kp_node.search.query import Mode
 from kp_proto.limits import MAX_PAGE_ITEMS
 
 
@@ -21,7 +20,7 @@ class Listing(BaseModel):
 
 
 class UnitSearch(Listing):
-    mode: Literal["both", "words", "meaning"] = "both"
+    mode: Mode = "both"
     types: str = Field(default="", description="ReasoningTrace, ToolCallPattern or ExpertSOP, with commas.")
     skill: str | None = None
 

@@ -17,7 +17,7 @@ from kp_node.api import otlp_grpc, ports
 from kp_node.api.app import new_app
 from kp_node.config import ApiSettings
 from kp_node.home import CONFIG, Home
-from kp_proto.errors import KPError, ValidationError
+from kp_proto.errors import KPError, PortError, ValidationError
 from kp_proto.limits import MAX_HEADER_BYTES
 
 log = logging.getLogger(__name__)
@@ -25,10 +25,6 @@ log = logging.getLogger(__name__)
 
 _KEEP_ALIVE_SECONDS = 75  # well above the 5 s at which OpenTelemetry exporters send
 _GOODBYE_SECONDS = 2
-
-
-class PortError(KPError):
-    code = "PORT_ERROR"
 
 
 class _BoundedHeaders(HttpToolsProtocol):

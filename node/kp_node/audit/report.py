@@ -19,8 +19,6 @@ from kp_runtime.database import Database
 from kp_runtime.files import writing_private
 from kp_runtime.terminal import plain
 
-"""In each list of a report. The totals cover everything."""
-
 
 def write_report(home: Home, path: Path, since: str | None = None, until: str | None = None) -> bool:
     """Verify the ledger and write the report, whatever the verdict. Returns whether the record is intact."""

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kp_node.audit.periods import period_of
 from kp_node.cli import audit_proofs
+from kp_node.cli.audit_proofs import Since, Until
 from kp_node.cli.context import open_home, verify_writable
-from kp_node.cli.periods import Since, Until, period_of
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_runtime.terminal import JsonOption, new_app, plain, print_fields, print_json, print_table, say, warn
 

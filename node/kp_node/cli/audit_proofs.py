@@ -5,12 +5,19 @@ from typing import Annotated, Any
 
 import typer
 
+from kp_node.audit.periods import period_of
 from kp_node.cli.context import open_home, verify_writable
-from kp_node.cli.periods import Since, Until, period_of
 from kp_proto.errors import ValidationError
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say
 
 app = typer.Typer()
+
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="From this ISO 8601 date or time; UTC by default.")
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Up to this time, or to the end of this date.")
+]
 
 _LABELS = {
     "member": "Member",

@@ -59,12 +59,12 @@ def trust(
     fingerprint: Annotated[str, typer.Argument(help="From that peer's own operator.")],
 ) -> None:
     """Pin a peer, so that its noise counts towards this node's privacy."""
-    from kp_node.store.peers import describe, pin
+    from kp_node.store.peers import differs_from_pin, pin
 
     home = open_home(context)
     pin(home.db, name, fingerprint, home.keys.fingerprint)
     say(f"Pinned {name}.")
-    if any(peer["name"] == name and peer["state"] == "differs from the pin" for peer in describe(home.db)):
+    if differs_from_pin(home.db, name):
         warn(f"warning: the coordinator lists another fingerprint for {name}; that one is not trusted")
 
 

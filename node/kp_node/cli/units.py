@@ -85,13 +85,12 @@ def forget(
 ) -> None:
     """Erase units for good, with everything derived from them. With several options, all must hold."""
     from kp_node import forgetting
-    from kp_node.store import journal, residue, units
+    from kp_node.store import api_keys, journal, residue, units
     from kp_runtime.backup import replaced_folders
 
     before = None if older_than is None else _ago(older_than)
     id_, conversation, agent = _typed(id_), _typed(conversation), _typed(agent)
-    if agent and not agent.startswith("kp:agent:"):
-        agent = f"kp:agent:{agent}"
+    agent = agent and api_keys.agent_id(agent)
     home = open_home(context)
     if id_ is not None and conversation is not None:
         raise ValidationError("give either an ID or --conversation")

@@ -5,8 +5,6 @@ units that the reader may not see.
 """
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +16,6 @@ from kp_node.search.query import Page, Query
 from kp_node.store import index, units, words
 from kp_node.store.tokens import match_expression
 from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
-from kp_runtime.database import Database
 
 if TYPE_CHECKING:
     from kp_node.learning.encoder import Encoder
@@ -34,7 +31,7 @@ def search(home: Home, reader: units.Reader, query: Query) -> Page:
     """Units with all of the words come first, then those close in meaning; each group closest first."""
     db = home.db
     home.skills()  # applies any tightening of node.toml before anything is read
-    with _snapshot(db):
+    with db.snapshot():
         if query.text.strip():
             seqs = _ranked(home, reader, query)
         else:
@@ -46,16 +43,6 @@ def search(home: Home, reader: units.Reader, query: Query) -> Page:
             zip(sorted(page), units.entries(db, reader, condition, page=json.dumps(page)), strict=True)
         )
     return Page([entries[seq] for seq in page], len(seqs))
-
-
-@contextmanager
-def _snapshot(db: Database) -> Iterator[None]:
-    """Read the stamps, the index and the units as they were at one moment, without the write lock."""
-    db.execute("SAVEPOINT search")
-    try:
-        yield
-    finally:
-        db.execute("RELEASE search")
 
 
 def _ranked(home: Home, reader: units.Reader, query: Query) -> NDArray[np.int64]:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_NESTING, MAX_RECORD_BYTES
 from kp_proto.units import DecisionNode, ExpertSOP, Fraction, Text, Validation
+from kp_runtime.files import decode_text
 
 _Path = tuple[str | int, ...]
 
@@ -89,11 +90,8 @@ def read_form(content: bytes) -> Form:
     if len(content) > MAX_RECORD_BYTES:
         raise ValidationError(f"it is larger than {MAX_RECORD_BYTES:,} bytes")
     try:
-        reader = _Reader(content.decode("utf-8-sig"))
+        reader = _Reader(decode_text(content))
         given = reader.document()
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValidationError(f"line {line}: this is not UTF-8 text; save the file as UTF-8") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ValidationError(f"line {line}: not valid YAML: {error.problem}") from None

@@ -1,4 +1,4 @@
-"""How each version of a shared model did on this node's held-out traces. It never leaves (promise 6)."""
+"""How each version of a shared model did on this node's held-out traces. It never leaves."""
 
 from collections import defaultdict
 from collections.abc import Mapping

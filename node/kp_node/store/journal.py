@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
@@ -13,11 +12,6 @@ def record(db: Database, event: str, subject: str, detail: Mapping[str, object])
         "INSERT INTO journal (time, event, subject, detail) VALUES (?, ?, ?, ?)",
         (timestamp(), event, subject, json.dumps(detail)),
     )
-
-
-def read(db: Database) -> list[dict[str, Any]]:
-    rows = db.rows("SELECT time, event, subject, detail FROM journal ORDER BY number")
-    return [row | {"detail": json.loads(row["detail"])} for row in rows]
 
 
 def size(db: Database) -> int:

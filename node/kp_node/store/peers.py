@@ -55,3 +55,8 @@ def describe(db: Database) -> list[dict[str, str]]:
         if value not in members:
             found.append({"name": name, "fingerprint": value, "state": "pinned, not listed"})
     return sorted(found, key=lambda peer: peer["name"])
+
+
+def differs_from_pin(db: Database, name: str) -> bool:
+    """Whether the coordinator lists another fingerprint under a pinned name."""
+    return any(peer["name"] == name and peer["state"] == "differs from the pin" for peer in describe(db))

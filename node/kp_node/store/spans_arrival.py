@@ -1,4 +1,4 @@
-"""Storing spans as they arrive. Once `receive` returns they are on disk (promise 5)."""
+"""Storing spans as they arrive. Once `receive` returns they are on disk."""
 
 import hashlib
 import time
@@ -10,7 +10,7 @@ from kp_node.config import OtlpSettings, SkillRule
 from kp_node.home import Home
 from kp_node.intake.otlp.span import Span, has_own_labels, span_of
 from kp_node.intake.otlp.wire import Request
-from kp_node.store import spans
+from kp_node.store import journal, spans
 from kp_proto.clock import timestamp
 from kp_proto.errors import Issue
 from kp_proto.levels import PrivacyLevel
@@ -64,7 +64,7 @@ def receive(
     rules = RULES.dump_json(settings.rules).decode()
     with db.transaction():
         home.skills()  # so that the journal holds the policies that are in force
-        journal = db.value("SELECT coalesce(max(number), 0) FROM journal")
+        decisions = journal.size(db)
         arrived_at, now = timestamp(), time.time()
         for trace_id, batch in batches.items():
             key = spans.trace_key(home, owner, trace_id)
@@ -74,7 +74,7 @@ def receive(
             [(id_, size)] = db.execute(
                 """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span)
                    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
-                (trace_id, owner, key, arrived_at, journal, rules, now),
+                (trace_id, owner, key, arrived_at, decisions, rules, now),
             ).fetchall()
             if size > MAX_TRACE_BYTES:
                 receipt.issues += [Issue(f"trace {trace_id}", _FULL)] * batch.count

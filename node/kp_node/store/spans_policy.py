@@ -1,4 +1,4 @@
-"""The policy of spans that have waited: loosening applies only to what arrives later (promise 2)."""
+"""The policy of spans that have waited: loosening applies only to what arrives later."""
 
 import json
 from collections.abc import Iterable

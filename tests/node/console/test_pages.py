@@ -6,12 +6,13 @@ from contextlib import closing
 import pytest
 
 from kp_node import skill_inbox
+from kp_node.audit import decisions
 from kp_node.boundary import pause
 from kp_node.console.app import _HANDLERS
 from kp_node.intake.files import unit_of
 from kp_node.learning.local import LocalModel
 from kp_node.sharing import publishing, review
-from kp_node.store import accuracy, arrivals, census, journal, live_models, models, peers, pool, units
+from kp_node.store import accuracy, arrivals, census, live_models, models, peers, pool, units
 from kp_proto.advisor import Shape
 from kp_proto.wire.membership_pb2 import Model
 from tests.builders import TOOLS, chat_log, install, kp_trace, pattern, skill_text, sop, store
@@ -67,7 +68,7 @@ def test_a_preview_changes_nothing_and_tells_what_applying_does(node, operator):
     levels = ("aggregated", "aggregated", "federated", "private")
     store(home, *(kp_trace(f"mixed-{n}", level, skill="mixed") for n, level in enumerate(levels)))
     review.approve(home, review.queue(home)[0].id)
-    before = home.skills(), journal.read(home.db)
+    before = home.skills(), list(decisions.newest_first(home.db))
 
     page = operator.get("/skills/change", name="mixed", privacy_level="federated", epsilon="2", delta="1e-06")
     for effect in (
@@ -78,7 +79,7 @@ def test_a_preview_changes_nothing_and_tells_what_applying_does(node, operator):
         "shrinks to fit",
     ):
         assert effect in words(page)
-    assert (home.skills(), journal.read(home.db)) == before
+    assert (home.skills(), list(decisions.newest_first(home.db))) == before
 
     operator.post("/skills/change", **hidden_fields(page))
     assert census.traces(home.db)["mixed"] == {"federated": 3, "private": 1}

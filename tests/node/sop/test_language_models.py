@@ -16,6 +16,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kp_node.audit import decisions
 from kp_node.audit.decoding import detail
 from kp_node.boundary import anchor, language_models, ledger, pause
 from kp_node.boundary.conditions import ConsentError, ForbiddenError
@@ -26,7 +27,6 @@ from kp_node.sop import LLMConfig, extract_decision_tree, missing_text, parse_ma
 from kp_node.sop.llm.draft import read_draft
 from kp_node.sop.llm.extractor import parcel_of
 from kp_node.sop.llm.merging import LEFT_OUT, Part, merge
-from kp_node.store import journal
 from kp_proto.errors import (
     AuthenticationError,
     ProtocolError,
@@ -267,8 +267,8 @@ def test_a_hosted_model_receives_nothing_without_consent(hosted, home):
     extract_decision_tree(PARSED, hosted.config(), home, skill="open", consent=asked.value.consent)
     entry = detail(home.db, 1).entry
     assert (entry["on_premises"], entry["skill"], entry["policy"]["visibility"]) == (False, "open", "network")
-    [record] = [each for each in journal.read(home.db) if each["event"] == "consented"]
-    assert record["detail"]["consent"] == entry["consent"] == asked.value.consent
+    [record] = [each for each in decisions.newest_first(home.db) if each.event == "consented"]
+    assert record.detail["consent"] == entry["consent"] == asked.value.consent
 
 
 def test_consent_is_to_one_document_endpoint_and_model(hosted, new_mock, home):

@@ -9,9 +9,9 @@ from typing import BinaryIO
 from starlette.responses import Response, StreamingResponse
 
 from kp_node.audit import decoding, entries, lines
+from kp_node.audit.periods import moment_of
 from kp_node.audit.selection import Filter
 from kp_node.audit.unit_history import history_of
-from kp_node.cli.periods import moment_of
 from kp_node.console import long_jobs
 from kp_node.console.rendering import attachment
 from kp_node.console.visit import Routes, Visit

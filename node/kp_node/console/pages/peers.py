@@ -22,9 +22,7 @@ def pin(visit: Visit) -> Response:
         peers.pin(home.db, name, visit.text("fingerprint"), home.keys.fingerprint)
     except ValidationError as error:
         return show(visit, error)
-    if any(
-        peer["name"] == name and peer["state"] == "differs from the pin" for peer in peers.describe(home.db)
-    ):
+    if peers.differs_from_pin(home.db, name):
         return visit.done(None, "/peers")  # where a warning says so
     return visit.done(f"Pinned {name}.", "/peers")
 

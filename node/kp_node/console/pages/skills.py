@@ -5,14 +5,13 @@ from contextlib import suppress
 from starlette.responses import Response
 
 from kp_node import skill_inbox
-from kp_node.api.errors import ConflictError
 from kp_node.console import policy_change
 from kp_node.console.visit import Routes, Visit
 from kp_node.policy import skills
 from kp_node.policy.rules import Ceiling
 from kp_node.status import pending_skills
 from kp_node.store import census
-from kp_proto.errors import KPError, ValidationError
+from kp_proto.errors import ConflictError, KPError, ValidationError
 
 
 def list_(visit: Visit) -> Response:

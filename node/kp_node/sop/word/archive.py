@@ -58,10 +58,10 @@ class WordFile:
         return [element for root in self.parts(kind) for element in root.iterchildren(W + tag)]
 
 
-def value(element: Element | None, child: str, attribute: str = "val") -> str | None:
-    """An attribute of a child; "" if the child lacks it, and None if there is no such child."""
+def value(element: Element | None, child: str) -> str | None:
+    """A child's `val`; "" if the child lacks one, and None if there is no such child."""
     found = None if element is None else next(element.iterchildren(W + child), None)
-    return None if found is None else found.get(W + attribute, "")
+    return None if found is None else found.get(W + "val", "")
 
 
 def whole(text: str | None, default: int = 0) -> int:

@@ -1,19 +1,9 @@
 """Times as an operator types them."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated
-
-import typer
 
 from kp_proto.clock import timestamp
 from kp_proto.errors import ValidationError
-
-Since = Annotated[
-    str | None, typer.Option(metavar="TIME", help="From this ISO 8601 date or time; UTC by default.")
-]
-Until = Annotated[
-    str | None, typer.Option(metavar="TIME", help="Up to this time, or to the end of this date.")
-]
 
 
 def moment_of(text: str | None, *, end: bool = False) -> str | None:
