@@ -20,6 +20,7 @@ Both programs take `--home DIR` before the command. Without it they use `KP_NODE
 JSON alone. No command prompts. An error is one line on standard error and status 1; `KP_VERBOSE=1` adds its
 traceback.
 """
+_TIME_UNITS = {"MS": " ms", "SECONDS": " s", "MINUTES": " min", "HOURS": " h"}
 
 
 def commands() -> str:
@@ -34,13 +35,16 @@ def limit_table() -> str:
     for line in inspect.getsource(limits).splitlines():
         if line.startswith("# "):
             lines += ["", f"## {line[2:]}", "", "| What | Limit |", "|---|---|"]
-        elif found := re.fullmatch(r"(\w+) = (.+?)  # (.+)", line):
-            name, written, meaning = found.groups()
-            value = getattr(limits, name)
-            in_bytes = re.fullmatch(r"(\d+) \* ([KMG])IB", written)
-            shown = in_bytes.expand(r"\1 \2iB") if in_bytes else f"{value:,}".removesuffix(".0")
-            lines.append(f"| {meaning} | {shown} |")
+        elif found := re.fullmatch(r"(\w+) = .+?  # (.+)", line):
+            lines.append(f"| {found[2]} | {_with_unit(found[1])} |")
     return "\n".join(lines) + "\n"
+
+
+def _with_unit(name: str) -> str:
+    value, words = getattr(limits, name), name.split("_")
+    if "BYTES" in words or "MEMORY" in words:
+        return f"{value / limits.MIB:,g} MiB" if value >= limits.MIB else f"{value / limits.KIB:g} KiB"
+    return f"{value:,}".removesuffix(".0") + _TIME_UNITS.get(words[-1], "")
 
 
 def _sections(path: str, command: click.Command) -> Iterator[str]:
