@@ -1,3 +1,0 @@
-from kp_coordinator.cli import main
-
-main()
