@@ -1,11 +1,13 @@
 """Backing a node up, and restoring it so that nothing renews a budget."""
 
+import shutil
 import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
-from kp_node.boundary import anchor
+from kp_node.boundary import anchor, pause
 from kp_node.home import CONFIG, DATABASE, ENCODER, KEYS, Home
+from kp_node.keys import UNIT_SECRET
 from kp_node.store import journal
 from kp_runtime.backup import restoring, write_backup
 
@@ -22,21 +24,31 @@ def restore(source: Path, path: Path) -> str:
         home = Home(folder)
         # An approval may have been cancelled since, or acted on.
         home.db.execute("DELETE FROM approvals WHERE NOT sent")
-        _remember_spent(home, path / DATABASE)
+        _carry_over(home, path)
         anchor.open_epoch(home, f"the node was restored from a backup made at {made_at}")
         journal.record(home.db, "restored", source.name, {"made_at": made_at})
         home.db.close()
     return made_at
 
 
-def _remember_spent(home: Home, replaced: Path) -> None:
-    """Where the database being replaced can still be read, it knows what was spent after the backup."""
+def _carry_over(home: Home, replaced: Path) -> None:
+    """The same node's newer files, where they can still be read, know what was spent and restricted since."""
+    secret = replaced / KEYS / UNIT_SECRET
+    if not secret.is_file() or secret.read_bytes() != home.keys.unit_secret:
+        return
+    for name in (CONFIG, pause.PAUSED):
+        if (replaced / name).is_file():
+            shutil.copy(replaced / name, home.path)
+    uri, new = f"{(replaced / DATABASE).absolute().as_uri()}?mode=rw", home.db.sql.conn
     with (
         suppress(sqlite3.DatabaseError),
-        closing(sqlite3.connect(f"{replaced.absolute().as_uri()}?mode=rw", uri=True)) as old,
+        closing(sqlite3.connect(uri, uri=True)) as old,
         home.db.transaction(),
     ):
         spent = old.execute("SELECT key, delta FROM privacy_units WHERE spent > 0 OR epsilon = 0")
-        home.db.sql.conn.executemany(
-            "INSERT OR IGNORE INTO privacy_units (key, epsilon, delta) VALUES (?, 0, ?)", spent
+        new.executemany("INSERT OR IGNORE INTO privacy_units (key, epsilon, delta) VALUES (?, 0, ?)", spent)
+        new.executemany(
+            """INSERT INTO skills (name, text, operator) VALUES (?1, ?2, ?3)
+               ON CONFLICT DO UPDATE SET text = ?2, operator = ?3""",
+            old.execute("SELECT name, text, operator FROM skills"),
         )

@@ -141,12 +141,11 @@ def _erase(home: Home, seqs: Sequence[int], by: str) -> int:
 
 
 def _erase_ledger_bytes(db: Database, held: set[int]) -> int:
-    return db.execute(
-        """DELETE FROM ledger_bytes WHERE EXISTS (
-               SELECT 1 FROM ledger
-               CROSS JOIN rosters ON commitment = json_extract(entry, '$.charge.commitment')
-               CROSS JOIN roster_units ON roster = rosters.id
-               WHERE ledger.number = ledger_bytes.number AND privacy_unit IN (SELECT value FROM json_each(?))
-           )""",
-        (json.dumps(sorted(held)),),
-    ).rowcount
+    """A queued release is noised and paid for, and goes first: dropping it would tell of this one unit."""
+    counted = """EXISTS (SELECT 1 FROM ledger
+        CROSS JOIN rosters ON commitment = charged_to CROSS JOIN roster_units ON roster = rosters.id
+        WHERE ledger.number = kept.number AND privacy_unit IN (SELECT value FROM json_each(?)))"""
+    ids = (json.dumps(sorted(held)),)
+    db.execute(f"UPDATE outbox AS kept SET erase_afterwards = 1 WHERE {counted}", ids)
+    delivered = "number NOT IN (SELECT number FROM outbox)"
+    return db.execute(f"DELETE FROM ledger_bytes AS kept WHERE {delivered} AND {counted}", ids).rowcount

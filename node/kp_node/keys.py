@@ -16,6 +16,8 @@ from kp_runtime.files import make_private_folder, write_private
 
 Key = TypeVar("Key")
 
+UNIT_SECRET = "units.secret"
+
 
 @dataclass(frozen=True, repr=False)
 class Keys:
@@ -30,7 +32,7 @@ class Keys:
             identity=_read(folder / "identity.pem", Ed25519PrivateKey),  # type: ignore[type-abstract]
             tls=_read(folder / "tls.pem", ec.EllipticCurvePrivateKey),  # type: ignore[type-abstract]
             flower=_read(folder / "flower.pem", ec.EllipticCurvePrivateKey),  # type: ignore[type-abstract]
-            unit_secret=(folder / "units.secret").read_bytes(),
+            unit_secret=(folder / UNIT_SECRET).read_bytes(),
         )
 
     @property
@@ -49,7 +51,7 @@ def create_keys(folder: Path) -> None:
         "identity.pem": private_pem(Ed25519PrivateKey.generate()),
         "tls.pem": private_pem(ec.generate_private_key(ec.SECP256R1())),
         "flower.pem": private_pem(ec.generate_private_key(ec.SECP256R1())),
-        "units.secret": secrets.token_bytes(32),
+        UNIT_SECRET: secrets.token_bytes(32),
     }
     for name, content in fresh.items():
         if not (folder / name).exists():

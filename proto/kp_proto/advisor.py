@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kp_proto.errors import ProtocolError
-from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_UPDATE_VALUES, MAX_WEIGHT
+from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_LENGTH, MAX_UPDATE_VALUES, MAX_WEIGHT
 
 DEFAULT_ENCODER = "384-061c626fd56a68a34f6343cdeae0f473e20961fc421f9135ea42af23c3c384c0"
 """The id of all-MiniLM-L6-v2's tokenizer and token table."""
@@ -52,6 +52,10 @@ class Shape:
             raise ProtocolError(f"a model needs 1 to {MAX_TOOLS} tools, not {len(self.tools)}")
         if not all(1 <= len(tool) <= MAX_NAME_LENGTH for tool in self.tools):
             raise ProtocolError(f"the name of a model's tool must have 1 to {MAX_NAME_LENGTH} characters")
+        if sum(map(len, self.tools)) > MAX_TOOLS_LENGTH:
+            raise ProtocolError(
+                f"the names of a model's tools have at most {MAX_TOOLS_LENGTH} characters in all"
+            )
         if len(set(self.tools)) < len(self.tools):
             raise ProtocolError("the model lists a tool twice")
         if self.update_size > MAX_UPDATE_VALUES:

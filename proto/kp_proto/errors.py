@@ -78,7 +78,7 @@ class UnreachableError(KPError):
 
 
 class ForbiddenError(KPError):
-    """The caller is known, and may not do this."""
+    """The caller may not do this, or the message may not leave."""
 
     code = "FORBIDDEN"
 

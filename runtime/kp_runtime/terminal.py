@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
+import typer.core
 
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ValidationError
@@ -55,6 +56,7 @@ def print_fields(fields: Mapping[str, object]) -> None:
 
 
 def new_app(summary: str) -> typer.Typer:
+    typer.core.HAS_RICH = False  # or plain help shows "\[required]", escaped for a markup that is off
     # Typer's own tracebacks show local variables, which may hold keys or customer data.
     return typer.Typer(
         help=summary,

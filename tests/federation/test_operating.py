@@ -166,6 +166,22 @@ def test_logs_that_are_loaded_again_after_a_restore_count_as_spent(cluster, tmp_
     assert node_json(path, "publish")["entries"][0]["charge"]["units"] == 0
 
 
+def test_a_restore_keeps_a_later_pause_and_later_restrictions(home, tmp_path):
+    install(home)
+    node(home.path, "backup", tmp_path / "backup.tar")
+    install(home, level="private")
+    configure(home, "privacy.epsilon = 1")
+    node(home.path, "pause")
+    home.db.close()
+    node(home.path, "restore", tmp_path / "backup.tar")
+    [skill] = node_json(home.path, "skills", "list")
+    assert (skill["privacy_level"], skill["epsilon"], node_json(home.path, "status")["paused"]) == (
+        "private",
+        1,
+        True,
+    )
+
+
 def test_doctor_tells_the_faults_apart(cluster, monkeypatch, tmp_path):
     home = cluster.enrol("acme")
     joined = membership.read(home.db)

@@ -3,6 +3,7 @@ from itertools import product
 import pytest
 
 from kp_node.boundary import budget
+from kp_node.forgetting import forget
 from kp_node.policy import skills
 from kp_node.policy.rules import Ceiling
 from kp_proto.errors import ValidationError
@@ -89,6 +90,25 @@ def test_tightening_applies_at_once_and_loosening_only_later(home, tighten, loos
     assert stored(home) == ["private", "private", "federated"]
     skills.apply_to_stored(home.db, home.config.privacy, "support")
     assert stored(home) == ["federated", "private", "federated"]
+
+
+def test_a_second_skill_lends_its_epsilon_and_its_later_tightening(home):
+    install(home, epsilon=8)
+    install(home, "billing", epsilon=0.5)
+    store(home, kp_trace(skill="billing"), skill="support")
+    assert (stored(home), home.db.value("SELECT epsilon FROM privacy_units")) == (["federated"], 0.5)
+    install(home, "billing", level="private")
+    skills.apply_to_stored(home.db, home.config.privacy, "support")
+    assert stored(home) == ["private"]
+
+
+def test_erasing_a_private_trace_does_not_loosen_its_conversation(home):
+    install(home)
+    store(home, kp_trace("1", "private", x_conversation_id="c"), kp_trace("2", x_conversation_id="c"))
+    forget(home, unit_id="kp:trace:1")
+    assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
+    skills.apply_to_stored(home.db, home.config.privacy, "support")
+    assert budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
 
 
 def test_a_second_copy_can_tighten_the_first_for_good(home):

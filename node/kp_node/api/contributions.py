@@ -9,13 +9,11 @@ from dataclasses import dataclass
 from kp_node.api.auth import Caller
 from kp_node.home import Home
 from kp_node.intake.files import unit_of
-from kp_node.policy.rules import Policy
 from kp_node.store import arrivals, idempotency, units
 from kp_node.store.arrivals import Result
 from kp_proto.errors import ConflictError, Issue, ValidationError
-from kp_proto.levels import strictest
 from kp_proto.limits import MAX_NAME_LENGTH
-from kp_proto.units import Metadata, Unit
+from kp_proto.units import Unit
 
 _REQUESTS_PER_COMMIT = 64
 
@@ -34,6 +32,8 @@ class _Request:
     units: Sequence[Unit]
     agent: str
     skill: str | None
+    asked_for: str | None
+    """A unit is filed under its key's skill, and this one restricts it as well."""
     idempotency_key: str | None
     answer: asyncio.Future[Receipts]
 
@@ -44,16 +44,6 @@ def contribution_of(value: object, caller: Caller) -> Unit:
     unit.metadata.agent_id = caller.agent
     unit.metadata.validated_by = unit.metadata.x_quality = None
     return unit
-
-
-def _restrict(metadata: Metadata, policy: Policy) -> None:
-    """A unit is filed under its key's skill, and the skill that was asked for restricts it as well."""
-    if metadata.x_policy_inherited:
-        metadata.x_policy_inherited = None
-        metadata.privacy_level, metadata.visibility = policy.privacy_level, policy.visibility
-    else:
-        metadata.privacy_level = strictest(metadata.privacy_level, policy.privacy_level)
-        metadata.visibility = strictest(metadata.visibility, policy.visibility)
 
 
 class Contributions:
@@ -78,12 +68,10 @@ class Contributions:
     ) -> Receipts:
         if skill is not None and not (0 < len(skill) <= MAX_NAME_LENGTH and skill.isprintable()):
             raise ValidationError.of(Issue("skill", f"should be a name of 1 to {MAX_NAME_LENGTH} characters"))
-        if caller.skill is not None and skill not in (None, caller.skill):
-            asked_for = self._home.skills().policy(skill)
-            for unit in sent:
-                _restrict(unit.metadata, asked_for)
         answer: asyncio.Future[Receipts] = asyncio.get_running_loop().create_future()
-        self._waiting.append(_Request(sent, caller.agent, caller.skill or skill, idempotency_key, answer))
+        self._waiting.append(
+            _Request(sent, caller.agent, caller.skill or skill, skill, idempotency_key, answer)
+        )
         if self._writing is None:
             self._writing = asyncio.create_task(self._write())
         return await answer
@@ -125,7 +113,7 @@ class Contributions:
         db, agent, key = self._home.db, request.agent, request.idempotency_key
         if key and idempotency.unit_of_key(db, agent, key) not in (None, request.units[0].id):
             return [ConflictError("this Idempotency-Key was used for another unit")]
-        results = arrivals.add(self._home, request.units, request.skill, agent)
+        results = arrivals.add(self._home, request.units, request.skill, agent, also=request.asked_for)
         if key and results[0] is not Result.CONFLICT:
             idempotency.remember(db, agent, key, request.units[0].id)
         return [

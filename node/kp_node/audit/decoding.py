@@ -12,7 +12,7 @@ from kp_node.audit import entries, wording
 from kp_node.audit.entries import Entry
 from kp_node.audit.lines import Line, line_of
 from kp_node.audit.states import Evidence, State
-from kp_proto.errors import ProtocolError
+from kp_proto.errors import NotFoundError, ProtocolError, ValidationError
 from kp_proto.identity import fingerprint
 from kp_proto.wire import pool_pb2
 from kp_proto.wire.cycle_pb2 import Refusal, Reply
@@ -141,3 +141,12 @@ _DECODERS: dict[str, Callable[[bytes], Content]] = {
     "document": lambda body: {"request": json.loads(body)},
     "epoch": lambda _: {},
 }
+
+
+def exact_bytes(db: Database, number: int) -> bytes:
+    entry, body = entries.read(db, number)
+    if body is None:
+        raise NotFoundError(f"the bytes of entry {number} are no longer kept; its hash is")
+    if not matches(entry, body):
+        raise ValidationError(f"the bytes kept for entry {number} do not match it: run `audit verify`")
+    return body

@@ -103,6 +103,7 @@ REFUSALS = {
     "encoder": "the coordinator uses another text encoder",
     "invalid": "the coordinator's request broke a rule",
     "no_key": "this node holds no key for the cycle",
+    "hours": "it was outside the hours in which this node trains",
     "internal": "this node failed",
 }
 

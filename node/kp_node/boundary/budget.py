@@ -14,7 +14,7 @@ from kp_node.boundary.accounting import lifetime_rho
 from kp_proto.errors import KPError
 from kp_runtime.database import Database
 
-# A conversation is as strict as its strictest trace, whichever skill that trace is filed under.
+# A conversation is as strict as its strictest trace, under any skill, and even once that is erased.
 _TRACES = "SELECT 1 FROM units INDEXED BY units_by_privacy_unit WHERE privacy_unit = privacy_units.id"
 _AFFORDS = "spent + :rho <= lifetime_rho(epsilon, delta)"
 
@@ -22,10 +22,10 @@ _AFFORDS = "spent + :rho <= lifetime_rho(epsilon, delta)"
 class Channel(Enum):
     """A way for traces to shape a message, and the condition on which a privacy unit may use it."""
 
-    GRADIENT = f"""{_AFFORDS}
+    GRADIENT = f"""{_AFFORDS} AND 'private' NOT IN (erased_level, erased_visibility)
         AND EXISTS ({_TRACES} AND privacy_level = 'federated' AND skill = :skill)
         AND NOT EXISTS ({_TRACES} AND 'private' IN (privacy_level, visibility))"""
-    PATTERN = f"""{_AFFORDS} AND spent = 0
+    PATTERN = f"""{_AFFORDS} AND spent = 0 AND (erased_level, erased_visibility) = ('aggregated', 'network')
         AND EXISTS ({_TRACES} AND skill = :skill)
         AND NOT EXISTS ({_TRACES} AND (privacy_level, visibility) != ('aggregated', 'network'))"""
 

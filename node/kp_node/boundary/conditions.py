@@ -8,16 +8,10 @@ from kp_node.boundary.messages import (
 from kp_node.home import Home
 from kp_node.policy.rules import Policy
 from kp_node.store import approvals, peers
-from kp_proto.errors import KPError
+from kp_proto.errors import ForbiddenError
 from kp_proto.pool_text import ENTRY_ID
 from kp_proto.wire.cycle_pb2 import Plan, Round
 from kp_proto.wire.pool_pb2 import Contribution, PatternRelease
-
-
-class ForbiddenError(KPError):
-    """The message may not leave."""
-
-    code = "FORBIDDEN"
 
 
 class ConsentError(ForbiddenError):

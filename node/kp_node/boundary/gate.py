@@ -12,7 +12,6 @@ from kp_node.boundary import anchor, budget, hosting, ledger, pause
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.conditions import (
-    ForbiddenError,
     terms_of,
     training_policy,
     verified_approval,
@@ -37,6 +36,7 @@ from kp_node.boundary.messages import (
 )
 from kp_node.home import Home
 from kp_node.store import journal
+from kp_proto.errors import ForbiddenError
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan
 from kp_proto.wire.pool_pb2 import Contribution, PatternRelease

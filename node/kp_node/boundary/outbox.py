@@ -7,13 +7,12 @@ from datetime import UTC, datetime, timedelta
 from google.protobuf.message import Message
 
 from kp_node.boundary import ledger
-from kp_node.boundary.conditions import ForbiddenError
 from kp_node.boundary.messages import PoolMessage
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.store import journal
 from kp_proto.clock import timestamp
-from kp_proto.errors import NotFoundError, RateLimitError, ValidationError
+from kp_proto.errors import ForbiddenError, NotFoundError, RateLimitError, ValidationError
 from kp_proto.wire import pool_pb2
 
 log = logging.getLogger(__name__)
@@ -47,6 +46,7 @@ def post(home: Home, coordinator: Coordinator, message: PoolMessage) -> int:
 def deliver(home: Home, coordinator: Coordinator) -> Delivery:
     """Send what is queued, in order. If the coordinator cannot be reached, it stays queued."""
     db, delivery = home.db, Delivery()
+    home.skills()  # a changed policy takes its skill's releases out of the queue
     while queued := db.execute(
         """SELECT number, not_before, kind, body FROM outbox JOIN ledger USING (number)
            JOIN ledger_bytes USING (number) ORDER BY number LIMIT 1"""

@@ -22,14 +22,14 @@ from kp_node.boundary import budget
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
-from kp_node.boundary.conditions import ForbiddenError, terms_of, training_policy
+from kp_node.boundary.conditions import terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
 from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import cycle, limits, masking
 from kp_proto.advisor import Shape
-from kp_proto.errors import ProtocolError
+from kp_proto.errors import ForbiddenError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Round, SignedKey
@@ -43,7 +43,6 @@ Admit = Callable[[CycleReply], object]
 """Hands a reply to the gate."""
 
 CLIP_MARGIN = 0.999  # leaves room for floating-point error in the sum
-_ATTEMPTS = 3
 _IDLE_SECONDS = 900
 
 
@@ -112,30 +111,29 @@ class Participant:
         if round_.number == session.plan.rounds:
             self._session = None
 
-        for attempt in range(_ATTEMPTS):
-            terms = terms_of(self._home, session.plan, round_, session.shape.update_size)
-            if attempt:
-                still_eligible = budget.eligible(
-                    self._home.db, Channel.GRADIENT, session.plan.model, terms.rho
-                )
-                session.roster = session.roster.within(still_eligible)
-            with suppress(StaleError):
-                admit(self._gradient(session, round_, weights, terms, session.roster))
-                return
-        # The units keep changing. A refusal would tell the coordinator so; noise alone does not.
-        admit(self._gradient(session, round_, weights, terms, Roster({})))
+        home, plan, size = self._home, session.plan, session.shape.update_size
+        with suppress(StaleError):
+            admit(self._gradient(session, round_, weights, terms_of(home, plan, round_, size)))
+            return
+        # Again under the write lock, so that no unit that keeps changing can hold back the others.
+        with home.db.transaction():
+            terms = terms_of(home, plan, round_, size)
+            session.roster = session.roster.within(
+                budget.eligible(home.db, Channel.GRADIENT, plan.model, terms.rho)
+            )
+            admit(self._gradient(session, round_, weights, terms))
 
     def _gradient(
-        self, session: _Session, round_: Round, weights: NDArray[np.float32], terms: Terms, roster: Roster
+        self, session: _Session, round_: Round, weights: NDArray[np.float32], terms: Terms
     ) -> Gradient:
         if terms.clip <= 0:
             raise ForbiddenError("the skill's ε is now too small for this plan")
-        signal = quantise(session.data.clipped_sum(weights, roster.units), terms)
+        signal = quantise(session.data.clipped_sum(weights, session.roster.units), terms)
         round_hash = cycle.hash_round(round_)
         noised = signal + noise.draw(len(signal))
         values = session.masker.mask(noised, round_.cohort, round_hash)
         update = cycle.sign_update(self._home.keys.identity, round_hash, values)
-        return Gradient(session.plan, round_, terms, roster, update)
+        return Gradient(session.plan, round_, terms, session.roster, update)
 
 
 def quantise(clipped_sum: NDArray[np.float64], terms: Terms) -> NDArray[np.int64]:

@@ -5,11 +5,11 @@ from kp_node.home import Home
 from kp_node.store import journal
 from kp_runtime.files import write_private
 
-_PAUSED = "sharing.paused"
+PAUSED = "sharing.paused"
 
 
 def is_paused(home: Home) -> bool:
-    return (home.path / _PAUSED).exists()
+    return (home.path / PAUSED).exists()
 
 
 def verify(home: Home) -> None:
@@ -20,7 +20,7 @@ def verify(home: Home) -> None:
 def set_paused(home: Home, paused: bool) -> None:
     """A file, so that pausing does not wait for the database."""
     if paused:
-        write_private(home.path / _PAUSED, b"")
+        write_private(home.path / PAUSED, b"")
     else:
-        (home.path / _PAUSED).unlink(missing_ok=True)
+        (home.path / PAUSED).unlink(missing_ok=True)
     journal.record(home.db, "paused" if paused else "resumed", "sharing", {})

@@ -71,7 +71,9 @@ class Coordinator:
             kind = _ERRORS.get(error.code(), ProtocolError)
             verb = "cannot reach" if kind is UnreachableError else "refused by"
             raise kind(f"{verb} {self._address}: {(error.details() or '')[:300]}") from None
-        return response.FromString(answer)
+        parsed = response.FromString(answer)
+        parsed.DiscardUnknownFields()  # nothing checks them, so they must not be stored
+        return parsed
 
     def __enter__(self) -> Self:
         return self

@@ -34,6 +34,8 @@ def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
         home.db, {peer.name: fingerprint(peer.identity) for peer in state.peers if peer.identity != own}
     )
     held = models.shared_versions(home.db)
+    for name in held.keys() - {listed.name for listed in state.models}:
+        models.drop_shared(home.db, name)
     for listed in state.models:
         if held.get(listed.name) == listed.version:
             continue

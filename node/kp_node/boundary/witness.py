@@ -11,6 +11,8 @@ from kp_proto.errors import ProtocolError
 from kp_proto.identity import identity_of
 from kp_proto.wire.witness_pb2 import CosignRequest, CosignResponse, Receipt, TestifyRequest, Testimony
 
+_RECEIPT_BYTES = 128  # at most, for its signature and for each message
+
 
 def exchange(home: Home, coordinator: Coordinator) -> None:
     """Have the ledger cosigned, and collect receipts. Sharing stops if the witness has seen more of it."""
@@ -34,6 +36,8 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
             raise ProtocolError("the witness cosigned another checkpoint")
         db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
     for receipt in receipts(home, coordinator, db.value("SELECT coalesce(max(received), 0) FROM receipts")):
+        if db.value("SELECT total(length(receipt)) FROM receipts") > _RECEIPT_BYTES * 2 * _room(home):
+            raise ProtocolError("the coordinator has sent far more receipts than the node has sent messages")
         db.execute(
             "INSERT OR IGNORE INTO receipts VALUES (?, ?)", (receipt.last, receipt.SerializeToString())
         )
@@ -50,14 +54,20 @@ def latest_notes(coordinator: Coordinator) -> list[Note]:
 
 def receipts(home: Home, coordinator: Coordinator, after: int) -> Iterator[Receipt]:
     """The coordinator's signed record of this member's messages, past the one that it numbered `after`."""
-    room = ledger.size(home.db) + limits.MAX_UNLISTED_RECEIPTS
+    room = _room(home)
     while True:
         receipt = coordinator.call("Witness/Testify", TestifyRequest(after=after), Testimony).receipt
         if not receipt.messages:
             return
         verify_receipt(receipt, coordinator.membership.witness)
+        if receipt.ByteSize() > _RECEIPT_BYTES * (1 + len(receipt.messages)):
+            raise ProtocolError("the coordinator's receipt is larger than its messages need")
         room -= len(receipt.messages)
         if not after < receipt.last < 2**63 or room < 0:
             raise ProtocolError("the coordinator's receipts do not follow on from each other, or never end")
         after = receipt.last
         yield receipt
+
+
+def _room(home: Home) -> int:
+    return ledger.size(home.db) + limits.MAX_UNLISTED_RECEIPTS

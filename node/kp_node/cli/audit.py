@@ -12,7 +12,7 @@ from kp_node.audit.periods import period_of
 from kp_node.cli import audit_proofs
 from kp_node.cli.audit_proofs import Since, Until
 from kp_node.cli.context import open_home, verify_writable
-from kp_proto.errors import NotFoundError, ValidationError
+from kp_proto.errors import ValidationError
 from kp_runtime.terminal import JsonOption, new_app, plain, print_fields, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -74,17 +74,12 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Decode the bytes of one entry, check them against its hash, and say what they can reveal."""
-    from kp_node.audit import decoding, entries, wording
+    from kp_node.audit import decoding, wording
     from kp_node.audit.states import State
 
     db = open_home(context).db
     if raw:
-        entry, body = entries.read(db, number)
-        if body is None:
-            raise NotFoundError(f"the bytes of entry {number} are no longer kept; its hash is")
-        if not decoding.matches(entry, body):
-            raise ValidationError(f"the bytes kept for entry {number} do not match it: run `audit verify`")
-        sys.stdout.buffer.write(body)
+        sys.stdout.buffer.write(decoding.exact_bytes(db, number))
         return
     detail = decoding.detail(db, number)
     line = detail.line

@@ -51,7 +51,7 @@ def load(db: Database, node: Ceiling) -> Skills:
             skills, changed = _read(db, node)
             for name in changed:
                 policy = skills.policy(name)
-                levels.tighten_skill(db, name, policy)
+                _apply(db, name, policy)
                 db.execute("UPDATE skills SET applied = ? WHERE name = ?", (_applied(policy), name))
                 journal.record(db, "policy", name, policy.settings())
     return skills
@@ -103,9 +103,22 @@ def remove(db: Database, node: Ceiling, name: str) -> None:
     with db.transaction():
         skills = load(db, node)
         skills.require(name)
-        levels.tighten_skill(db, name, skills.without_skill)
+        _apply(db, name, skills.without_skill)
         db.sql.table("skills").delete(name)
         journal.record(db, "skill removed", name, {})
+
+
+def _apply(db: Database, name: str, policy: Policy) -> None:
+    """A queued release was drawn under the old policy, so it is not sent under the new one."""
+    levels.tighten_skill(db, name, policy)
+    for (number,) in db.execute(
+        """DELETE FROM outbox WHERE (SELECT kind = 'patterns' AND entry ->> '$.skill' = ? FROM ledger
+                                     WHERE ledger.number = outbox.number) RETURNING number""",
+        (name,),
+    ).fetchall():
+        journal.record(
+            db, "not taken", f"entry {number}", {"cause": "its skill's policy changed while it waited"}
+        )
 
 
 def _read(db: Database, node: Ceiling) -> tuple[Skills, list[str]]:

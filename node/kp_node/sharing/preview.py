@@ -67,7 +67,9 @@ def _patterns(home: Home, installed: InstalledSkill) -> dict[str, Any]:
 def _ineligible(home: Home, skill: str, roster: Roster) -> Counter[str]:
     """Why each of the skill's other privacy units is left out."""
     rows = home.db.execute(
-        """SELECT privacy_unit, min(privacy_level = 'aggregated'), min(visibility = 'network') FROM units
+        """SELECT privacy_unit, min(privacy_level = 'aggregated' AND erased_level = 'aggregated'),
+                  min(visibility = 'network' AND erased_visibility = 'network')
+           FROM units JOIN privacy_units ON privacy_units.id = privacy_unit
            WHERE privacy_unit IN (SELECT privacy_unit FROM units WHERE skill = ?) GROUP BY 1""",
         (skill,),
     )

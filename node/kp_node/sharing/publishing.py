@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from kp_node.boundary import outbox
-from kp_node.boundary.conditions import ForbiddenError, verify_open
+from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.messages import Authored, Vote, Withdrawal
 from kp_node.boundary.outbox import Delivery
 from kp_node.boundary.rpc import Coordinator
@@ -14,7 +14,7 @@ from kp_node.home import Home
 from kp_node.sharing import releases, timetable
 from kp_node.sharing.review import kind_of
 from kp_node.store import approvals
-from kp_proto.errors import SanitizationError
+from kp_proto.errors import ForbiddenError, SanitizationError
 from kp_proto.wire import pool_pb2
 
 

@@ -20,21 +20,18 @@ from kp_proto.patterns import quality
 from kp_proto.screening import screen_value
 from kp_proto.wire.pool_pb2 import PatternRelease
 
-_ATTEMPTS = 3
-
 
 def release(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
     """Draw the noise, charge every unit that was counted, and queue the result, even if it is empty."""
-    for _ in range(_ATTEMPTS):
-        installed = home.skills().require(name)
-        with suppress(StaleError):  # nobody has seen that draw, so it costs nothing
-            return _post(home, coordinator, installed, roster_of(home, installed), now)
-    return _post(home, coordinator, installed, Roster({}), now)
+    with suppress(StaleError):  # nobody has seen that draw, so it costs nothing
+        return _post(home, coordinator, name, now)
+    with home.db.transaction():  # so that no unit that keeps changing can hold back the others
+        return _post(home, coordinator, name, now)
 
 
-def _post(
-    home: Home, coordinator: Coordinator, installed: InstalledSkill, roster: Roster, now: datetime
-) -> int:
+def _post(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
+    installed = home.skills().require(name)
+    roster = roster_of(home, installed)
     skill, policy = installed.skill, installed.policy
     # The coordinator would refuse these words after the budget had been spent.
     screen_value({"name": skill.name, "domain": installed.domain, "allowed-tools": list(skill.tool_names)})

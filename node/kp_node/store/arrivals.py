@@ -32,6 +32,7 @@ class _Arrival:
 
     unit: Unit
     skill: str | None
+    other_skills: set[str]
     own_level: PrivacyLevel | None
     own_visibility: Visibility | None
     keys: TraceKeys | None
@@ -56,14 +57,15 @@ def add(
     owner: str | None = None,
     *,
     replace: bool = False,
+    also: str | None = None,
 ) -> list[Result]:
     """Score, index and store the units in one durable transaction, filed under `skill` if it is given.
 
     Each trace passed in is left with the score that is stored for it. With `replace`, the same owner's unit
-    of that id takes the new content.
+    of that id takes the new content. `also` names another skill that restricts them.
     """
     skills = home.skills()
-    arrivals = [_prepare(home, skills, unit, skill) for unit in units]
+    arrivals = [_prepare(home, skills, unit, skill, also) for unit in units]
     with home.db.transaction():
         skills = home.skills()  # as they are under the lock, so that no tightening is missed
         with index.writing(home.db) as writer:
@@ -71,16 +73,16 @@ def add(
             return [batch.store(arrival) for arrival in arrivals]
 
 
-def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None) -> _Arrival:
+def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None, also: str | None) -> _Arrival:
     metadata = unit.metadata
     if inherits := metadata.x_policy_inherited:
         metadata.x_policy_inherited = None
         metadata.privacy_level, metadata.visibility = PrivacyLevel.AGGREGATED, Visibility.NETWORK
     named = _skill_of(unit)
-    if skill is not None and named not in (None, skill):
-        # Filed under one skill while naming another: both restrict it.
-        metadata.privacy_level = strictest(metadata.privacy_level, skills.policy(named).privacy_level)
-        metadata.visibility = strictest(metadata.visibility, skills.policy(named).visibility)
+    others = {name for name in (named, also) if name is not None} - {skill or named}
+    for other in others:  # filed under one skill while naming another: both restrict it
+        metadata.privacy_level = strictest(metadata.privacy_level, skills.policy(other).privacy_level)
+        metadata.visibility = strictest(metadata.visibility, skills.policy(other).visibility)
         inherits = False
     if skill is not None and named != skill:
         _file_under(unit, skill, skills)
@@ -90,6 +92,7 @@ def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None) -> _Arri
     return _Arrival(
         unit=unit,
         skill=skill,
+        other_skills=others,
         own_level=None if inherits else metadata.privacy_level,
         own_visibility=None if inherits else metadata.visibility,
         keys=TraceKeys.of(home.keys, unit) if isinstance(unit, ReasoningTrace) else None,
@@ -153,9 +156,14 @@ class _Batch:
         )
         seq = inserted.lastrowid or 0
         db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, unit.to_json()))
+        self._restrict(seq, arrival.other_skills)
         self.writer.put(seq, arrival.terms)
         if privacy_unit:
             self.writer.recent.append(seq, arrival.terms.vector, audience)
+
+    def _restrict(self, seq: int, others: set[str]) -> None:
+        for name in others & self.skills.installed.keys():
+            levels.restrict_by(self.home.db, seq, name, self.skills.policy(name))
 
     def _score(
         self, trace: ReasoningTrace, keys: TraceKeys, terms: index.Terms, audience: str, seq: int = 0
@@ -175,6 +183,8 @@ class _Batch:
             levels.tighten_own(db, seq, arrival.own_level, arrival.own_visibility)
         if arrival.skill is not None:
             levels.tighten_unit(db, seq, arrival.policy(self.skills))
+        second = arrival.skill if skill in self.skills.installed and arrival.skill != skill else None
+        self._restrict(seq, arrival.other_skills | ({second} if second else set()))
         stored = stored_units.load(db, seq)
         # `digest` is of the unit as it was sent, and an export also has the outcome that was reported since.
         same = arrival.digest == digest or arrival.digest == stored.content_digest()

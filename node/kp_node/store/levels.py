@@ -10,6 +10,15 @@ _OWN = "strictest(own_privacy_level, :privacy_level), strictest(own_visibility, 
 
 def tighten_skill(db: Database, skill: str, policy: Policy) -> None:
     _tighten(db, "skill = :which", skill, policy)
+    for (seq,) in db.execute("SELECT unit FROM other_skills WHERE skill = ?", (skill,)).fetchall():
+        restrict_by(db, seq, skill, policy)
+
+
+def restrict_by(db: Database, seq: int, skill: str, policy: Policy) -> None:
+    """Hold a unit to a second skill, now and whenever that is tightened."""
+    db.execute("INSERT OR IGNORE INTO other_skills VALUES (?, ?)", (skill, seq))
+    tighten_own(db, seq, policy.privacy_level, policy.visibility)
+    tighten_unit(db, seq, policy)
 
 
 def tighten_unit(db: Database, seq: int, policy: Policy) -> None:
@@ -25,6 +34,12 @@ def tighten_own(db: Database, seq: int, level: PrivacyLevel, visibility: Visibil
 
 def reset_skill(db: Database, skill: str, policy: Policy) -> int:
     """Forget earlier, stricter policies. What a unit asked for itself still holds, and so does its ε."""
+    db.execute(
+        """UPDATE privacy_units SET erased_level = 'aggregated', erased_visibility = 'network'
+           WHERE id IN (SELECT privacy_unit FROM units WHERE skill = ?)
+           AND (erased_level, erased_visibility) != ('aggregated', 'network')""",
+        (skill,),
+    )
     return _set(db, _OWN, "skill = :which", policy.settings() | {"which": skill})
 
 

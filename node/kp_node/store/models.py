@@ -18,6 +18,10 @@ def save_shared(db: Database, model: Model) -> None:
     db.sql.table("shared_models").insert(row, replace=True)
 
 
+def drop_shared(db: Database, name: str) -> None:
+    db.execute("DELETE FROM shared_models WHERE name = ?", (name,))
+
+
 def read_local(db: Database, skill: str, trained_on: str) -> bytes | None:
     """The local model, if it was trained on what is there now."""
     stored: bytes | None = db.value(

@@ -139,6 +139,12 @@ def _merge(db: Database, first: int, second: int) -> int:
                WHERE id = ?1 OR merged_into = ?1""",
             (source, target),
         )
+        db.execute(
+            """UPDATE privacy_units SET (erased_level, erased_visibility) = (
+                   SELECT max(erased_level), max(erased_visibility) FROM privacy_units WHERE id IN (?1, ?2))
+               WHERE id = ?2""",
+            (source, target),
+        )
         db.execute("UPDATE units SET privacy_unit = ?2 WHERE privacy_unit = ?1", (source, target))
     return target
 

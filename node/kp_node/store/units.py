@@ -109,7 +109,8 @@ def newest_for_advice(db: Database, skill: str, count: int) -> list[list[Reasoni
 
 
 def last_arrival(db: Database, skill: str) -> int:
-    return int(db.value("SELECT coalesce(max(seq), 0) FROM units WHERE skill = ?", (skill,)))
+    query = "SELECT seq FROM units WHERE skill = ? AND privacy_unit ORDER BY seq DESC LIMIT 1"
+    return int(db.value(query, (skill,)) or 0)
 
 
 def count_by_level(db: Database) -> list[dict[str, Any]]:

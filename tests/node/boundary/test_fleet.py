@@ -129,3 +129,11 @@ def test_a_server_with_another_authoritys_certificate_gets_nothing(converse):
     _, requests, error = converse(impostor=True)
     assert requests == []
     assert "CERTIFICATE_VERIFY_FAILED" in error
+
+
+def test_a_message_with_an_overlong_id_is_not_answered(converse):
+    response = PullMessagesResponse.FromString(mail("query", body=b"")[2])
+    response.messages_list[0].metadata.group_id = "x" * 100_000
+    home, _, error = converse(ok(response))
+    assert "overlong" in error
+    assert list(entries.read_all(home.db)) == []

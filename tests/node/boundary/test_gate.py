@@ -11,11 +11,11 @@ from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 from kp_node.audit import entries
 from kp_node.boundary import budget, ledger
 from kp_node.boundary.accounting import RHO_UNIT, lifetime_rho
-from kp_node.boundary.conditions import ForbiddenError
 from kp_node.boundary.gate import Gate
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import masking
+from kp_proto.errors import ForbiddenError
 from kp_proto.wire import cycle_pb2 as wire
 from tests.builders import chat_log, install, kp_trace, store
 from tests.node.boundary.scripted import SHAPE, Member, invented, plan_of, round_of

@@ -6,11 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from kp_node.forgetting import apply_retention, forget
+from kp_node.learning.advisors import Inputs
 from kp_node.search import Query, search
 from kp_node.sharing import review
 from kp_node.sharing.mirror import mirror, verified
 from kp_node.status import node_status
-from kp_node.store import pool, units
+from kp_node.store import models, pool, units
 from kp_proto.errors import SanitizationError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Entry, MirrorPage
 from tests.builders import kp_trace, skill_text, sop, store
@@ -86,3 +87,14 @@ def test_mirrored_units_are_not_the_organisations_own(sharing):
     assert [item.source for item in review.queue(sharing)] == ["SKILL.md"]
     assert sum(node_status(sharing)["units"].values()) == 0
     assert forget(sharing, unit_id=f"kp:sop:{ID}") == 0
+
+
+def test_the_pool_cannot_take_the_local_model_away(sharing):
+    before = Inputs.of(sharing, "support")
+    models.begin_local(sharing.db, "support", before.label())
+    serve(sharing, entry(sop(ID)))
+    serve(sharing, entry(sop(ID, instruction="Changed")))
+    assert Inputs.of(sharing, "support") == before
+    serve(sharing, Entry(id=f"kp:sop:{ID}", kind=KIND_UNIT))
+    assert Inputs.of(sharing, "support") == before
+    assert models.read_local(sharing.db, "support", before.label()) is not None

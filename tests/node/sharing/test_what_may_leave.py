@@ -4,10 +4,9 @@ from itertools import product
 import pytest
 
 from kp_node.audit import entries
-from kp_node.boundary import budget, ledger
+from kp_node.boundary import budget, ledger, outbox
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
-from kp_node.boundary.conditions import ForbiddenError
 from kp_node.boundary.messages import Authored, Patterns, Vote
 from kp_node.forgetting import forget
 from kp_node.intake.files import unit_of
@@ -15,7 +14,7 @@ from kp_node.learning import patterns
 from kp_node.sharing import releases, review
 from kp_node.sharing.preview import preview
 from kp_node.store import approvals, arrivals
-from kp_proto.errors import NotFoundError, ValidationError
+from kp_proto.errors import ForbiddenError, NotFoundError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_UNIT, Ballot, Contribution, Pattern, PatternRelease, Stage
 from tests.builders import chat_log, install, kp_trace, pattern, sop, store
 
@@ -120,16 +119,39 @@ def test_a_vote_carries_no_text(sharing, door):
         door.gate.admit(Vote(Ballot(entry_id="kp:sop:a customer's name")))
 
 
-def test_a_queued_release_is_stopped_by_tightening_and_dropped_by_erasure(sharing, door):
+@pytest.mark.parametrize(
+    "tighter", [{"level": "private"}, {"level": "aggregated", "visibility": "network", "epsilon": 1}]
+)
+def test_a_queued_release_is_dropped_by_tightening_its_skill(sharing, door, tighter):
     store(sharing, *logs(10), skill="support")
-    _, queued = release(sharing, door)
-    door.gate.release(queued, queued.SerializeToString())
-    install(sharing, level="private")
-    with pytest.raises(ForbiddenError):
-        door.gate.release(queued, queued.SerializeToString())
-    assert sharing.db.sql.table("outbox").count == 1
+    release(sharing, door)
+    install(sharing, **tighter)
+    install(sharing, level="aggregated", visibility="network")
+    door.call = None
+    assert outbox.deliver(sharing, door).delivered == []
+
+
+def test_erasing_one_unit_does_not_show_in_whether_a_queued_release_is_sent(sharing, door):
+    store(sharing, *logs(10), skill="support")
+    release(sharing, door)
     forget(sharing, conversation_id="run-3")
-    assert sharing.db.sql.table("outbox").count == 0
+    door.call = lambda _method, request, _response: door.gate.release(request, request.SerializeToString())
+    assert outbox.deliver(sharing, door).delivered == [1]
+    assert entries.read(sharing.db, 1)[1] is None
+
+
+def test_a_unit_that_keeps_changing_does_not_blank_a_release(sharing, door, monkeypatch):
+    store(sharing, *logs(30), skill="support")
+    draw = patterns.release
+
+    def while_another_process_writes(*arguments):
+        if not sharing.db.sql.conn.in_transaction:
+            sharing.db.execute("UPDATE privacy_units SET revision = revision + 1 WHERE id = 1")
+        return draw(*arguments)
+
+    monkeypatch.setattr(patterns, "release", while_another_process_writes)
+    entry, sent = release(sharing, door)
+    assert (entry["charge"]["units"], len(sent.patterns)) == (30, 1)
 
 
 def test_only_approved_bytes_pass(sharing, door):

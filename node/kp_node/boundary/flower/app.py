@@ -1,5 +1,6 @@
 """The resident ClientApp. It is the only code that runs in a cycle: the node never fetches an app bundle."""
 
+import time
 from collections.abc import Callable
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
@@ -10,8 +11,11 @@ from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
 
 from kp_node.boundary.gate import Gate
+from kp_node.boundary.messages import CycleReply
 from kp_node.boundary.participant import Admit, Participant
 from kp_proto import cycle
+
+_OFFER_BEAT_SECONDS = 0.5
 
 
 def client_app(participant: Participant, gate: Gate) -> ClientApp:
@@ -34,7 +38,18 @@ def client_app(participant: Participant, gate: Gate) -> ClientApp:
 
     @app.query()
     def offer(instruction: Message, _: Context) -> Message:
-        return reply_to(instruction, participant.answer_offer)
+        asked_at = time.monotonic()
+
+        def on_the_beat(body: bytes, admit: Admit) -> None:
+            """An offer costs no budget, so its timing should not show what one conversation holds."""
+
+            def admit_later(reply: CycleReply) -> None:
+                time.sleep(-(time.monotonic() - asked_at) % _OFFER_BEAT_SECONDS)
+                admit(reply)
+
+            participant.answer_offer(body, admit_later)
+
+        return reply_to(instruction, on_the_beat)
 
     @app.train()
     def round_(instruction: Message, _: Context) -> Message:

@@ -1,6 +1,7 @@
 """The node's connection to Flower's Fleet API: five calls, each through the gate."""
 
 import logging
+import shutil
 import ssl
 import threading
 from collections.abc import Callable, Iterator
@@ -55,7 +56,7 @@ class Fleet:
 
     def serve(self, stop: threading.Event, on_progress: Callable[[], None]) -> None:
         """Answer the coordinator until `stop` is set or the connection fails."""
-        verify_open(self._home)
+        self._verify_open()
         with self._explained():
             request = ActivateNodeRequest(public_key=self._public_key, heartbeat_interval=_HEARTBEAT_SECONDS)
             self._node = node = Node(node_id=self._client.ActivateNode(request).node_id)
@@ -83,8 +84,18 @@ class Fleet:
         if metadata.message_type not in (cycle.OFFER, cycle.ROUND):
             log.warning("ignored a message that is neither an offer nor a round")
             return
+        # A reply repeats these, and the ledger keeps the reply.
+        if len(metadata.group_id) + len(metadata.message_id) > limits.MAX_NAME_LENGTH:
+            raise ProtocolError("the coordinator's message has an overlong id")
+        self._verify_open()
         context = Context(metadata.run_id, metadata.dst_node_id, {}, RecordDict(), {})
         self._push(push_request(self._app(message_from_proto(instruction), context)))
+
+    def _verify_open(self) -> None:
+        """Each answer is kept on disk, and a coordinator can ask without end."""
+        verify_open(self._home)
+        if shutil.disk_usage(self._home.path).free < limits.MIN_FREE_BYTES:
+            raise StoppedError("the disk is nearly full, so the node takes part in no cycle")
 
     def _push(self, request: PushMessagesRequest) -> None:
         """A retry resends the same bytes, which reveal nothing more and so cost nothing more."""

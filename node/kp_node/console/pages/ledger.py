@@ -16,7 +16,7 @@ from kp_node.console import long_jobs
 from kp_node.console.rendering import attachment
 from kp_node.console.visit import Routes, Visit
 from kp_node.store import facts
-from kp_proto.errors import NotFoundError, RateLimitError, ValidationError
+from kp_proto.errors import RateLimitError, ValidationError
 from kp_proto.limits import MIB
 
 _FILTERS = ("since", "until", "skill", "kind", "destination", "cycle")
@@ -60,9 +60,7 @@ def show(visit: Visit) -> Response:
 
 def download_bytes(visit: Visit) -> Response:
     number = visit.number("number") or 0
-    body = entries.read(visit.home.db, number)[1]
-    if body is None:
-        raise NotFoundError(f"the bytes of entry {number} are no longer kept; its hash is")
+    body = decoding.exact_bytes(visit.home.db, number)
     return Response(body, headers=attachment(f"entry-{number}.bin"), media_type="application/octet-stream")
 
 

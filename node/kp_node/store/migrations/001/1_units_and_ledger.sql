@@ -16,6 +16,9 @@ CREATE TABLE privacy_units (
     delta REAL NOT NULL,
     spent INTEGER NOT NULL DEFAULT 0,     -- zCDP ρ, in 10⁻¹²
     revision INTEGER NOT NULL DEFAULT 0,  -- rises when one of its traces changes or goes
+    -- The strictest settings of its erased traces, whose words its other traces may repeat.
+    erased_level TEXT NOT NULL DEFAULT 'aggregated',
+    erased_visibility TEXT NOT NULL DEFAULT 'network',
     -- A merged row keeps its key and its last spend, and points straight at the row now in use.
     merged_into INTEGER REFERENCES privacy_units
 ) STRICT;
@@ -50,6 +53,12 @@ CREATE TABLE units (
 CREATE INDEX units_by_skill ON units (skill);
 CREATE INDEX units_by_privacy_unit ON units (privacy_unit, privacy_level, visibility, skill);
 
+-- The installed skills that restrict a unit besides the one that it is filed under.
+CREATE TABLE other_skills (
+    skill TEXT, unit INTEGER REFERENCES units ON DELETE CASCADE, PRIMARY KEY (skill, unit)
+) STRICT, WITHOUT ROWID;
+CREATE INDEX other_skills_by_unit ON other_skills (unit);
+
 -- Apart from `units`, so that questions of policy read small rows.
 CREATE TABLE bodies (seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, json TEXT NOT NULL) STRICT;
 
@@ -57,15 +66,20 @@ CREATE TABLE shared_models (name TEXT PRIMARY KEY, version INTEGER NOT NULL, mod
 CREATE TABLE local_models (skill TEXT PRIMARY KEY, trained_on TEXT NOT NULL, model BLOB NOT NULL) STRICT;
 
 CREATE TRIGGER unit_changed
-AFTER UPDATE OF skill, privacy_unit, privacy_level, visibility, digest ON units
+AFTER UPDATE OF skill, privacy_unit, privacy_level, visibility, digest ON units WHEN old.privacy_unit IS NOT NULL
 BEGIN
     UPDATE privacy_units SET revision = revision + 1 WHERE id = old.privacy_unit;
     DELETE FROM local_models WHERE skill IN (old.skill, new.skill);
 END;
 
-CREATE TRIGGER unit_erased AFTER DELETE ON units
+-- On both scales, a stricter value sorts later.
+CREATE TRIGGER unit_erased AFTER DELETE ON units WHEN old.privacy_unit IS NOT NULL
 BEGIN
-    UPDATE privacy_units SET revision = revision + 1 WHERE id = old.privacy_unit;
+    UPDATE privacy_units SET
+        revision = revision + 1,
+        erased_level = max(erased_level, old.privacy_level),
+        erased_visibility = max(erased_visibility, old.visibility)
+    WHERE id = old.privacy_unit;
     DELETE FROM local_models WHERE skill = old.skill;
 END;
 

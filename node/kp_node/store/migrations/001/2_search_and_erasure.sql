@@ -2,7 +2,7 @@ CREATE INDEX units_by_agent ON units (agent) WHERE agent IS NOT NULL;
 CREATE INDEX units_by_log_id ON units (log_id) WHERE log_id IS NOT NULL;
 CREATE INDEX traces_by_audience ON units (audience) WHERE type = 'ReasoningTrace';
 
-CREATE TRIGGER unit_rewritten AFTER UPDATE OF updated_at ON units
+CREATE TRIGGER unit_rewritten AFTER UPDATE OF updated_at ON units WHEN new.privacy_unit IS NOT NULL
 BEGIN
     UPDATE privacy_units SET revision = revision + 1 WHERE id = new.privacy_unit;
     DELETE FROM local_models WHERE skill = new.skill;

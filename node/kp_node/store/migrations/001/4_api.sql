@@ -38,14 +38,14 @@ CREATE TABLE posted_skills (
 CREATE TABLE withdrawals (skill TEXT PRIMARY KEY, count INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
 CREATE TRIGGER withdrawn_by_erasure AFTER DELETE ON units
-WHEN old.skill IS NOT NULL AND (old.visibility != 'private' OR old.owner IS NULL)
+WHEN old.skill IS NOT NULL AND old.privacy_unit IS NOT NULL AND (old.visibility != 'private' OR old.owner IS NULL)
 BEGIN
     INSERT INTO withdrawals VALUES (coalesce((SELECT name FROM skills WHERE name = old.skill), ''), 1)
     ON CONFLICT DO UPDATE SET count = count + 1;
 END;
 
 CREATE TRIGGER withdrawn_by_change AFTER UPDATE OF skill, visibility ON units
-WHEN old.skill IS NOT NULL
+WHEN old.skill IS NOT NULL AND old.privacy_unit IS NOT NULL
     AND (new.skill IS NOT old.skill OR (new.visibility = 'private' AND old.visibility != 'private'))
 BEGIN
     INSERT INTO withdrawals VALUES (coalesce((SELECT name FROM skills WHERE name = old.skill), ''), 1)

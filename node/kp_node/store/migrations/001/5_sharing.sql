@@ -1,8 +1,12 @@
 -- Messages for the pool that are charged and listed, but not yet delivered.
 CREATE TABLE outbox (
     number INTEGER PRIMARY KEY REFERENCES ledger_bytes ON DELETE CASCADE,
-    not_before TEXT NOT NULL DEFAULT ''
+    not_before TEXT NOT NULL DEFAULT '',
+    erase_afterwards INTEGER NOT NULL DEFAULT 0  -- a unit that it counted has been erased
 ) STRICT;
+
+CREATE TRIGGER erasure_waits_for_delivery AFTER DELETE ON outbox WHEN old.erase_afterwards
+BEGIN DELETE FROM ledger_bytes WHERE number = old.number; END;
 
 -- When each skill first and last released its patterns.
 CREATE TABLE releases (skill TEXT PRIMARY KEY, first_at TEXT NOT NULL, last_at TEXT NOT NULL) STRICT;
