@@ -1,5 +1,6 @@
 """Loading files into the node."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ def ingest(
     from kp_node.ingest_hints import newest_unit, privacy_hint
     from kp_node.intake.folders import size_of, sources_of
 
+    gc.set_threshold(50_000)  # a batch is thousands of small objects, none of them in a cycle
     home = open_home(context)
     load, newest, sources = Load(home, skill, warn), newest_unit(home), list(sources_of(files))
     try:

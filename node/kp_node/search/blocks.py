@@ -53,15 +53,22 @@ class Block:
         self, db: Database, vector: NDArray[np.float32], wanted: NDArray[np.bool_], *, keep: bool
     ) -> NDArray[np.float32]:
         """The similarity of each wanted unit to a vector of unit length."""
-        vectors = self.vectors or self._read_vectors(db)
-        self.vectors = vectors if keep else None
-        rows = vectors.rows if wanted.all() else vectors.rows[wanted]
+        if keep:
+            self.vectors = self.vectors or self._read_vectors(db)
+        if self.vectors is None:
+            vectors = self._read_vectors(db, None if wanted.all() else self.seqs[wanted])
+        elif wanted.all():
+            vectors = self.vectors
+        else:
+            vectors = _Vectors(self.vectors.rows[wanted], self.vectors.lengths[wanted])
         # Not `@`: BLAS rounds a row by its position, which would order equal units arbitrarily.
-        cosines: NDArray[np.float32] = np.vecdot(rows.astype(np.float32), vector) / vectors.lengths[wanted]
+        cosines: NDArray[np.float32] = np.vecdot(vectors.rows.astype(np.float32), vector) / vectors.lengths
         return cosines
 
-    def _read_vectors(self, db: Database) -> _Vectors:
-        found = db.execute(f"SELECT vector FROM vectors WHERE {_IN_BLOCK}", (self.number,)).fetchall()
+    def _read_vectors(self, db: Database, only: NDArray[np.int64] | None = None) -> _Vectors:
+        where = _IN_BLOCK if only is None else "seq IN (SELECT value FROM json_each(?)) ORDER BY seq"
+        which = self.number if only is None else str(only.tolist())
+        found = db.execute(f"SELECT vector FROM vectors WHERE {where}", (which,)).fetchall()
         rows = np.frombuffer(b"".join([row[0] for row in found]), np.int8).reshape(len(found), -1)
         wide = rows.astype(np.float32)
         return _Vectors(rows, np.sqrt(np.maximum(np.vecdot(wide, wide), 1)))
