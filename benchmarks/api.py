@@ -16,12 +16,12 @@ import time
 from itertools import count, cycle, islice
 from pathlib import Path
 
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import create_home
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
-from kp_node.policy import skills
-from kp_node.store import api_keys, arrivals
+from kp_node.store import api_keys, skills
 
 SKILL = "---\nname: bench\ndescription: x\nkp:\n  knowledge_capture: true\n  privacy_level: federated\n---\n"
 NUMBERS = count()

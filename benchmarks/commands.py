@@ -14,7 +14,7 @@ from statistics import median
 
 import httpx
 
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.home import Home
 from kp_node.store import api_keys
 from tests.builders import chat_log, write_lines

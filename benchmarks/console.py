@@ -18,7 +18,7 @@ from pathlib import Path
 
 import httpx
 
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.boundary import ledger
 from kp_node.home import Home
 from kp_node.store import console_sessions, membership

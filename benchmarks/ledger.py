@@ -33,9 +33,9 @@ from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import Home, create_home, is_initialised
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
-from kp_node.policy import skills
-from kp_node.store import arrivals, membership
+from kp_node.store import membership, skills
 from kp_proto import checkpoints, cycle, merkle
 from kp_proto.clock import timestamp
 from kp_proto.identity import identity_of

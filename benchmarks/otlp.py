@@ -21,7 +21,7 @@ import httpx
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 import kp_runtime.telemetry  # noqa: F401
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import Home, create_home
 from kp_node.store import api_keys

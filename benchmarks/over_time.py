@@ -25,16 +25,15 @@ from typing import Any
 from kp_coordinator import cycle_queue, enrolment, timetable
 from kp_coordinator.home import Home as CoordinatorHome
 from kp_coordinator.home import initialise
+from kp_node.base.policy import Ceiling
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
 from kp_node.demo.processes import Processes, free_ports
 from kp_node.demo.scenario import read_split
 from kp_node.home import Home, create_home
-from kp_node.ingest import ingest
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.policy.skill_files import install_files
-from kp_node.store import models, peers
+from kp_node.ingest.loading import ingest
+from kp_node.skills.skill_files import install_files
+from kp_node.store import models, peers, skills
 from kp_runtime.schedule import Schedule
 
 DAYS = 30

@@ -15,12 +15,12 @@ import numpy as np
 import yaml
 
 from kp_coordinator.optimiser import Optimiser
+from kp_node.advice.advisor import Advisor
+from kp_node.advice.local import train_local
+from kp_node.base.encoder import Encoder, install_encoder
 from kp_node.intake.chat import steps_of, trace_of
-from kp_node.learning.advice import Advisor
-from kp_node.learning.encoder import Encoder, install_encoder
 from kp_node.learning.features import examples_of
 from kp_node.learning.gradients import clipped_sum
-from kp_node.learning.local import train_local
 from kp_proto.advisor import DEFAULT_ROUNDS, Shape
 from kp_proto.masking import SIGMA
 

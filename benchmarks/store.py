@@ -16,14 +16,15 @@ from functools import partial
 from pathlib import Path
 
 import kp_runtime.telemetry  # noqa: F401
-from kp_node import forgetting
+from kp_node.admin.status import node_status
 from kp_node.boundary.encoder_download import locate_encoder
+from kp_node.erasure import forgetting
 from kp_node.home import Home, create_home, is_initialised
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
-from kp_node.policy.skill_files import install_files
 from kp_node.search import Query, search
-from kp_node.status import node_status
-from kp_node.store import arrivals, units
+from kp_node.skills.skill_files import install_files
+from kp_node.store import units
 from kp_proto.units import Unit
 
 BATCH, STRETCH = 200, 20_000

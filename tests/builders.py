@@ -2,9 +2,9 @@
 
 import json
 
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
-from kp_node.policy import skills
-from kp_node.store import arrivals
+from kp_node.store import skills
 
 TOOLS = ("lookup", "refund", "escalate")
 

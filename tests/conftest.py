@@ -2,9 +2,9 @@ import pytest
 from hypothesis import settings
 
 import kp_runtime.telemetry  # noqa: F401
+from kp_node.base.encoder import install_encoder
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import create_home
-from kp_node.learning.encoder import install_encoder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -16,11 +16,11 @@ from benchmarks.peers.direct_cycle import trained_copies
 from benchmarks.peers.federation import kp_node, load, new_home, pin_each_other
 from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split
+from kp_node.advice.advisor import Advisor, ModelChoice
+from kp_node.advice.advisors import advisor_for
+from kp_node.advice.questions import read_questions
 from kp_node.home import Home
-from kp_node.learning.advice import Advisor, ModelChoice
-from kp_node.learning.advisors import advisor_for
 from kp_node.learning.prediction import Questions
-from kp_node.questions import read_questions
 
 _MIX_EPSILON = 4
 

@@ -8,12 +8,11 @@ import numpy as np
 from kp_coordinator.cycle import Cycle
 from kp_coordinator.members import Member
 from kp_coordinator.optimiser import Optimiser
+from kp_node.base.policy import Ceiling
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant
 from kp_node.home import Home
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.store import models
+from kp_node.store import models, skills
 from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ROUNDS, UNITS, Shape
 from kp_proto.cycle import sign_update
 from kp_proto.identity import identity_of

@@ -18,8 +18,8 @@ from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
 from kp_node.demo.processes import Processes, free_ports
 from kp_node.home import Home, create_home
-from kp_node.ingest import ingest
-from kp_node.policy.skill_files import install_files
+from kp_node.ingest.loading import ingest
+from kp_node.skills.skill_files import install_files
 from kp_node.store import peers
 
 _PATIENCE_SECONDS = 300

@@ -10,9 +10,9 @@ from benchmarks.peers.federation import federation_of, kp_node, load, new_home
 from benchmarks.peers.options import Options, in_scratch
 from benchmarks.peers.splits import Json, Split, write_lines
 from kp_node.audit import entries
+from kp_node.base.policy import Ceiling
 from kp_node.home import Home
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
+from kp_node.store import skills
 
 _ROUNDS = 5
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.peers.federation import federation_of, load, new_home
 from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split, read_lines, write_lines
-from kp_node.catching_up import connected
+from kp_node.sharing.catching_up import connected
 from kp_node.sharing.publishing import publish
 from kp_node.store import pool
 

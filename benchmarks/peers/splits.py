@@ -11,9 +11,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from kp_node.base.encoder import Encoder, install_encoder
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.intake.chat import trace_of
-from kp_node.learning.encoder import Encoder, install_encoder
 from kp_node.learning.features import Examples, examples_of
 from kp_proto.advisor import Shape
 from kp_proto.skill_md import parse_skill

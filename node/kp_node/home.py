@@ -7,9 +7,9 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kp_node.config import Config
-from kp_node.keys import Keys, create_keys
-from kp_node.policy import skills
+from kp_node.base.config import Config
+from kp_node.base.keys import Keys, create_keys
+from kp_node.store import skills
 from kp_node.store.schema import FORMAT
 from kp_proto.checkpoints import Checkpoint, origin_of
 from kp_proto.errors import NotFoundError, ValidationError
@@ -20,7 +20,7 @@ from kp_runtime.files import make_private_folder, write_private
 from kp_runtime.settings import read_settings
 
 if TYPE_CHECKING:
-    from kp_node.learning.encoder import Encoder
+    from kp_node.base.encoder import Encoder
 
 CONFIG, DATABASE, KEYS, ENCODER, ANCHOR = "node.toml", "node.db", "keys", "encoder", "ledger.anchor"
 
@@ -60,7 +60,7 @@ class Home:
 
     @cached_property
     def encoder(self) -> "Encoder":
-        from kp_node.learning.encoder import Encoder
+        from kp_node.base.encoder import Encoder
 
         return Encoder(self.path / ENCODER, self.encoder_id)
 
@@ -74,7 +74,7 @@ def create_home(path: Path, encoder_source: Path) -> Home:
     make_private_folder(path)
     create_database(path, encoder_source)
     if not (path / CONFIG).exists():
-        write_private(path / CONFIG, (files("kp_node") / CONFIG).read_bytes())
+        write_private(path / CONFIG, (files("kp_node.base") / CONFIG).read_bytes())
     draft = path / f".draft-{KEYS}"
     create_keys(draft)
     identity = Keys.read(draft).identity
@@ -85,7 +85,7 @@ def create_home(path: Path, encoder_source: Path) -> Home:
 
 
 def create_database(path: Path, encoder_source: Path) -> None:
-    from kp_node.learning.encoder import install_encoder
+    from kp_node.base.encoder import install_encoder
 
     encoder_id = install_encoder(encoder_source, path / ENCODER)
     db = Database(path / DATABASE, FORMAT, create=True)

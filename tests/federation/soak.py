@@ -17,8 +17,8 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from subprocess import run
 
-from kp_node.api import ports
 from kp_node.audit.verification import verify
+from kp_node.base import ports
 from kp_node.boundary import ledger
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.encoder_download import locate_encoder

@@ -3,7 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.client import Client
 from kp_node.store import api_keys, models
 from tests.builders import chat_log, install, skill_text, store, write_lines

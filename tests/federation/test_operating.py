@@ -13,11 +13,11 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from kp_coordinator.authority import Authority
-from kp_node import doctor
+from kp_node.admin import doctor
 from kp_node.audit import entries
+from kp_node.base.config import FederationSettings
 from kp_node.boundary import credentials, ledger
 from kp_node.boundary.enrolment import as_pem
-from kp_node.config import FederationSettings
 from kp_node.home import Home
 from kp_node.sharing.publishing import publish
 from kp_node.store import membership, models

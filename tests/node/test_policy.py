@@ -2,10 +2,10 @@ from itertools import product
 
 import pytest
 
+from kp_node.base.policy import Ceiling
 from kp_node.boundary import budget
-from kp_node.forgetting import forget
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
+from kp_node.erasure.forgetting import forget
+from kp_node.store import skills
 from kp_proto.errors import ValidationError
 from tests.builders import chat_log, install, kp_trace, skill_text, store
 from tests.programs import node, node_json

@@ -7,14 +7,14 @@ from typing import Self
 
 from fastapi import APIRouter, Request, Response
 
+from kp_node.advice.advisor import ModelChoice
+from kp_node.advice.live_advisors import LiveAdvisors
 from kp_node.api.auth import Caller
 from kp_node.api.bodies import OutcomeReport, Question, read_json, takes
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.home import Home
 from kp_node.intake.chat import steps_of
-from kp_node.learning.advice import ModelChoice
-from kp_node.learning.live_advisors import LiveAdvisors
 from kp_node.store import outcomes, spans
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.units import Step
@@ -69,7 +69,8 @@ def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
             raise ValidationError.of(Issue("trace_id", "give either `trace_id` or `conversation_id`"))
         updated = await asyncio.to_thread(
             outcomes.report,
-            home,
+            home.db,
+            home.keys,
             caller_of(request).agent,
             unit_id=report.trace_id and _unit_id(home, caller_of(request), report.trace_id),
             conversation_id=report.conversation_id,

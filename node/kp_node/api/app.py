@@ -10,19 +10,18 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from kp_node.advice.live_advisors import LiveAdvisors
 from kp_node.api import advice, agents, docs, knowledge, otlp_http, skills
 from kp_node.api.contributions import Contributions
 from kp_node.api.entries import json_response
 from kp_node.api.errors import WrongMethodError, error_response
 from kp_node.api.guard import Guard
 from kp_node.api.mcp_http import McpEndpoint
-from kp_node.console import console_app
 from kp_node.home import Home
-from kp_node.learning.live_advisors import LiveAdvisors
 from kp_proto.errors import Issue, NotFoundError, ValidationError
 
 
-def new_app(home: Home, host_names: Iterable[str]) -> ASGIApp:
+def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
     """Call it on the event loop that will serve it."""
     contributions, advisors = Contributions(home), LiveAdvisors(home)
     app = FastAPI(
@@ -34,7 +33,7 @@ def new_app(home: Home, host_names: Iterable[str]) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_such_call, RequestValidationError: _bad_parameters},
     )
-    app.add_middleware(Guard, home, host_names, console_app(home))
+    app.add_middleware(Guard, home, host_names, console)
     app.state.measuring = asyncio.create_task(advisors.measure_shared_models())
 
     @app.get("/health", openapi_extra={"security": []})

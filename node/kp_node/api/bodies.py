@@ -8,9 +8,9 @@ import pydantic
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 from starlette.requests import Request
 
+from kp_node.advice.advisor import ModelChoice
 from kp_node.api.errors import UnavailableError
 from kp_node.intake.json_text import decode
-from kp_node.learning.advice import ModelChoice
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import Visibility
 from kp_proto.limits import (

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 from kp_node.api.auth import Caller
 from kp_node.home import Home
+from kp_node.ingest import arrivals
+from kp_node.ingest.arrivals import Result
 from kp_node.intake.files import unit_of
-from kp_node.store import arrivals, idempotency, units
-from kp_node.store.arrivals import Result
+from kp_node.store import idempotency, units
 from kp_proto.errors import ConflictError, Issue, ValidationError
 from kp_proto.limits import MAX_NAME_LENGTH
 from kp_proto.units import Unit

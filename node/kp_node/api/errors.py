@@ -8,8 +8,8 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from kp_node.failures import describe_failure
-from kp_node.skill_inbox import InboxFullError
+from kp_node.base.failures import describe_failure
+from kp_node.skills.inbox import InboxFullError
 from kp_proto.errors import (
     AuthenticationError,
     ConflictError,

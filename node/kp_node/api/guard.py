@@ -15,11 +15,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from kp_node.api.auth import Caller, authenticate
 from kp_node.api.errors import ForeignHostError, TooLargeError, UnavailableError, error_response
-from kp_node.console import ROOT as CONSOLE
 from kp_node.home import Home
 from kp_proto.errors import AuthenticationError, ForbiddenError, RateLimitError, ValidationError
 from kp_proto.limits import MAX_BYTES_AT_ONCE, MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 
+CONSOLE = "/console"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PAGES = ("/docs", "/openapi.json")
 # OTLP has its own form for a refusal, so its route checks the key, the size and the load itself.

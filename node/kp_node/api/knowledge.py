@@ -12,7 +12,7 @@ from kp_node.api.entries import entry_json, items_json, json_response
 from kp_node.api.errors import error_body
 from kp_node.api.guard import caller_of
 from kp_node.api.queries import UnitSearch
-from kp_node.forgetting import forget
+from kp_node.erasure.forgetting import forget
 from kp_node.home import Home
 from kp_node.search import search
 from kp_node.search.few_shot import few_shot

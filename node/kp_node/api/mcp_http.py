@@ -10,6 +10,7 @@ from anyio.from_thread import run
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kp_node.advice.live_advisors import LiveAdvisors
 from kp_node.api.advice import Asked, answer
 from kp_node.api.auth import Caller
 from kp_node.api.bodies import read_json
@@ -19,7 +20,6 @@ from kp_node.api.knowledge import summary_of
 from kp_node.api.queries import UnitSearch
 from kp_node.home import Home
 from kp_node.intake.json_text import decode
-from kp_node.learning.live_advisors import LiveAdvisors
 from kp_node.search import search
 from kp_proto.limits import MAX_BYTES_AT_ONCE
 

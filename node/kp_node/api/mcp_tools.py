@@ -11,7 +11,7 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from kp_node.failures import describe_failure
+from kp_node.base.failures import describe_failure
 from kp_proto.errors import KPError, ValidationError
 
 log = logging.getLogger(__name__)

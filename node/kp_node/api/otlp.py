@@ -12,9 +12,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from kp_node.api.auth import Caller
 from kp_node.home import Home
+from kp_node.ingest.span_arrivals import receive
 from kp_node.intake.otlp.wire import Request
 from kp_node.store import spans
-from kp_node.store.spans_arrival import receive
 from kp_proto.errors import KPError, RateLimitError
 from kp_proto.limits import MAX_DUE_TRACES, MAX_EXPORT_SECONDS, MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS
 

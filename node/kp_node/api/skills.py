@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kp_node import skill_inbox
 from kp_node.api.bodies import SkillPost, read_json, takes
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.api.queries import SkillSearch, split_commas
 from kp_node.home import Home
-from kp_node.policy.skills import InstalledSkill
-from kp_node.skill_inbox import PostedSkill
+from kp_node.skills import inbox
+from kp_node.skills.inbox import PostedSkill
+from kp_node.store.skills import InstalledSkill
 from kp_proto.errors import NotFoundError
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_proto.skill_md import Skill, parse_skill, skill_name_of, skill_reference
@@ -28,7 +28,7 @@ def router(home: Home) -> APIRouter:
         """Offer a SKILL.md, which changes nothing until the operator approves it. Answers `{id, data}`."""
         sent, agent = await read_json(request, SkillPost.parse), caller_of(request).agent
         shown = await asyncio.to_thread(
-            lambda: _pending(skill_inbox.post(home.db, agent, sent.skill_md_content, sent.visibility))
+            lambda: _pending(inbox.post(home.db, agent, sent.skill_md_content, sent.visibility))
         )
         return json_response(201, id=shown["id"], data=shown)
 
@@ -37,7 +37,7 @@ def router(home: Home) -> APIRouter:
         """List skills by the words in their name, description and tags: `{data, total, offset, limit}`."""
         visible = [
             *map(_installed, home.skills().installed.values()),
-            *map(_pending, skill_inbox.pending(home.db, caller_of(request).agent)),
+            *map(_pending, inbox.pending(home.db, caller_of(request).agent)),
         ]
         found = [skill for skill in visible if _matches(skill, wanted)]
         page = found[wanted.offset :][: wanted.page_size]
@@ -48,7 +48,7 @@ def router(home: Home) -> APIRouter:
         """Answers `{data}`: an installed skill by its name or id, or one of yours that waits by its id."""
         if installed := home.skills().installed.get(skill_name_of(skill_id)):
             return json_response(data=_installed(installed))
-        for shown in map(_pending, reversed(skill_inbox.pending(home.db, caller_of(request).agent))):
+        for shown in map(_pending, reversed(inbox.pending(home.db, caller_of(request).agent))):
             if shown["id"] == skill_id:
                 return json_response(data=shown)
         raise NotFoundError("no skill has this name or id")

@@ -61,8 +61,8 @@ def history_of(home: Home, id_: str) -> History:
 
 def _privacy_units(home: Home, id_: str) -> list[int]:
     traces = (id_, *units.from_log(home.db, id_))
-    found = {unit for trace in traces for unit in privacy_units.of_trace(home, trace)}
-    conversation = privacy_units.of_conversation(home, id_)
+    found = {unit for trace in traces for unit in privacy_units.of_trace(home.db, home.keys, trace)}
+    conversation = privacy_units.of_conversation(home.db, home.keys, id_)
     return sorted(found if conversation is None else found | {conversation})
 
 

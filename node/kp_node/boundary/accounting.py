@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from typing import Any, Self
 
-from kp_node.policy.rules import Policy
+from kp_node.base.policy import Policy
 from kp_proto.masking import SIGMA
 
 RHO_UNIT = 1e-12

@@ -1,12 +1,12 @@
 """The conditions on which each kind of message may leave. The gate checks them under the write lock."""
 
+from kp_node.base.policy import Policy
 from kp_node.boundary import anchor, hosting, pause
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.messages import (
     Document,
 )
 from kp_node.home import Home
-from kp_node.policy.rules import Policy
 from kp_node.store import approvals, peers
 from kp_proto.errors import ForbiddenError
 from kp_proto.pool_text import ENTRY_ID

@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
+from kp_node.base.keys import Keys, create_keys
 from kp_node.boundary.enrolment import as_pem, request_for
 from kp_node.boundary.messages import Rotation
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import KEYS, Home
-from kp_node.keys import Keys, create_keys
 from kp_node.store import journal, membership
 from kp_proto.errors import NotFoundError, ProtocolError
 from kp_proto.identity import identity_of

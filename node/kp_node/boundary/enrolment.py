@@ -8,10 +8,10 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from kp_node.base.keys import Keys
 from kp_node.boundary.messages import Enrolment
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
-from kp_node.keys import Keys
 from kp_node.store import journal, membership
 from kp_node.store.membership import Membership
 from kp_proto.clock import timestamp

@@ -2,9 +2,9 @@
 
 from urllib.parse import urlsplit
 
+from kp_node.base.config import Config
 from kp_node.boundary.messages import Parcel
 from kp_node.boundary.proxy import is_loopback
-from kp_node.config import Config
 from kp_node.home import CONFIG, Home
 from kp_runtime.settings import read_settings
 

@@ -8,9 +8,9 @@ import json
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from kp_node.base.policy import Policy
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.budget import Roster
-from kp_node.policy.rules import Policy
 from kp_proto.identity import PROTOCOL
 from kp_proto.wire import pool_pb2
 from kp_proto.wire.cycle_pb2 import REFUSAL_VERSION, MaskedUpdate, Plan, Reply, Round, SignedKey

@@ -18,13 +18,13 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
+from kp_node.base.failures import describe_failure
 from kp_node.boundary import budget
 from kp_node.boundary.accounting import Terms
 from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
 from kp_node.boundary.conditions import terms_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
-from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import cycle, limits, masking

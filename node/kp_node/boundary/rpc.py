@@ -7,10 +7,10 @@ import grpc
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from google.protobuf.message import Message
 
+from kp_node.base.keys import private_pem
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
-from kp_node.keys import private_pem
 from kp_node.store.membership import Membership
 from kp_proto import limits
 from kp_proto.errors import (

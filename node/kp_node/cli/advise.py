@@ -29,7 +29,7 @@ def advise(
     _as_json: Annotated[bool, typer.Option("--json", help="The output is JSON Lines either way.")] = False,
 ) -> None:
     """For each conversation, print the tools to call next, best first, and the risk of failure."""
-    from kp_node.questions import answer_file
+    from kp_node.advice.questions import answer_file
 
     for advice in answer_file(open_home(context), skill, file, model.value):
         print(json.dumps(advice))

@@ -20,7 +20,7 @@ def console(
     as_json: JsonOption = False,
 ) -> None:
     """Print a link that signs you in to the console. It works once, and only for a few minutes."""
-    from kp_node.api import ports
+    from kp_node.base import ports
     from kp_node.store import console_sessions
     from kp_runtime.files import daemon_is_running
 

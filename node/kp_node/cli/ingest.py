@@ -27,8 +27,8 @@ def ingest(
     as_json: JsonOption = False,
 ) -> None:
     """Store traces and other units. Bad records are reported and the rest kept; then the status is 1."""
-    from kp_node.ingest import Load
-    from kp_node.ingest_hints import newest_unit, privacy_hint
+    from kp_node.ingest.hints import newest_unit, privacy_hint
+    from kp_node.ingest.loading import Load
     from kp_node.intake.folders import size_of, sources_of
 
     gc.set_threshold(50_000)  # a batch is thousands of small objects, none of them in a cycle

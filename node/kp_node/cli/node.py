@@ -81,7 +81,7 @@ def mcp(
 @app.command()
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show what the node holds, what it has spent and whom it trusts."""
-    from kp_node.status import node_status
+    from kp_node.admin.status import node_status
 
     state = node_status(open_home(context))
     if as_json:

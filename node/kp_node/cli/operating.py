@@ -14,7 +14,7 @@ app = typer.Typer()
 @app.command()
 def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
     """Check the node and its way to the coordinator, and give the remedy for each fault."""
-    from kp_node.doctor import examine
+    from kp_node.admin.doctor import examine
     from kp_runtime.checks import report
 
     report(examine(context.obj), as_json)
@@ -46,7 +46,7 @@ def backup(
     ] = None,
 ) -> None:
     """Save the whole node, keys included, in one file. The daemon may go on running."""
-    from kp_node.backups import back_up
+    from kp_node.admin.backups import back_up
     from kp_proto.clock import timestamp
 
     file = file or Path(f"kp-node-{timestamp()[:19].replace(':', '')}.tar")
@@ -59,7 +59,7 @@ def restore(
     context: typer.Context, file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]
 ) -> None:
     """Put a backup in place of the node. Everything dated before now counts as spent."""
-    from kp_node.backups import restore
+    from kp_node.admin.backups import restore
     from kp_runtime.backup import replaced_folders
 
     say(f"Restored the node as it was at {restore(file, context.obj)}. Its conversations will not be shared.")

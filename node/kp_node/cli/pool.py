@@ -52,7 +52,7 @@ def show(context: typer.Context, entry_id: EntryId) -> None:
 @app.command()
 def refresh(context: typer.Context) -> None:
     """Fetch the pool and the shared models now, as the daemon does by itself."""
-    from kp_node.catching_up import connected
+    from kp_node.sharing.catching_up import connected
     from kp_node.store import pool
 
     home = open_home(context)

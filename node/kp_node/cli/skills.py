@@ -27,7 +27,7 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Install skills, or replace them with a newer SKILL.md."""
-    from kp_node.policy.skill_files import install_files
+    from kp_node.skills.skill_files import install_files
 
     home = open_home(context)
     names, errors = install_files(home.db, home.config.privacy, paths)
@@ -76,8 +76,8 @@ def set_(
     as_json: JsonOption = False,
 ) -> None:
     """Change a skill's privacy. Tightening applies at once; loosening, only to what arrives later."""
-    from kp_node.policy import skills
-    from kp_node.policy.rules import Ceiling
+    from kp_node.base.policy import Ceiling
+    from kp_node.store import skills
 
     wanted = Ceiling.parse(
         {"privacy_level": privacy_level, "visibility": visibility, "epsilon": epsilon, "delta": delta}
@@ -95,7 +95,7 @@ def set_(
 @app.command()
 def remove(context: typer.Context, name: SkillName) -> None:
     """Uninstall a skill. Its units stay, as private."""
-    from kp_node.policy import skills
+    from kp_node.store import skills
 
     home = open_home(context)
     skills.remove(home.db, home.config.privacy, name)
@@ -109,8 +109,8 @@ def pending(
     as_json: JsonOption = False,
 ) -> None:
     """List the skills that agents posted, with what could leave if you approved each."""
-    from kp_node.skill_inbox import find
-    from kp_node.status import pending_skills
+    from kp_node.admin.status import pending_skills
+    from kp_node.skills.inbox import find
 
     home = open_home(context)
     found = pending_skills(home)
@@ -135,23 +135,23 @@ def pending(
 @app.command()
 def approve(context: typer.Context, which: Posted, as_json: JsonOption = False) -> None:
     """Install a skill that an agent posted. Every agent can then read it."""
-    from kp_node import skill_inbox
+    from kp_node.skills import inbox
 
     home = open_home(context)
-    _show(home, as_json, [skill_inbox.approve(home, which).name])
+    _show(home, as_json, [inbox.approve(home, which).name])
 
 
 @app.command()
 def reject(context: typer.Context, which: Posted) -> None:
     """Discard a skill that an agent posted."""
-    from kp_node import skill_inbox
+    from kp_node.skills import inbox
 
-    posted = skill_inbox.reject(open_home(context).db, which)
+    posted = inbox.reject(open_home(context).db, which)
     say(f"Rejected {posted.name} from {posted.agent}.")
 
 
 def _show(home: "Home", as_json: bool, names: list[str] | None) -> None:
-    from kp_node.status import skill_statuses
+    from kp_node.admin.status import skill_statuses
 
     found = [skill for skill in skill_statuses(home) if names is None or skill["name"] in names]
     if as_json:

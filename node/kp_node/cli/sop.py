@@ -44,22 +44,22 @@ def import_(
     as_json: JsonOption = False,
 ) -> None:
     """Store a document as an SOP. Your agents can find it, and it stays in the organisation."""
-    from kp_node import procedures
     from kp_node.boundary.conditions import ConsentError
-    from kp_node.sop.llm.extractor import parcel_of
-    from kp_node.sop.parsers import parse_document
+    from kp_node.documents.parsers import parse_document
+    from kp_node.procedures import library
+    from kp_node.procedures.llm.extractor import parcel_of
 
     home = open_home(context)
     if show_requests:
-        parcel = parcel_of(parse_document(file), procedures.configured_model(home))
+        parcel = parcel_of(parse_document(file), library.configured_model(home))
         sys.stdout.buffer.writelines(request + b"\n" for request in parcel.requests)
         warn(f"Nothing was sent. These would go to {parcel.url}, and their hash is {parcel.digest}.")
         return
     if consent is not None and not llm:
         raise ValidationError("--consent goes with --llm")
-    model = procedures.ModelUse(procedures.configured_model(home), consent, _progress) if llm else None
+    model = library.ModelUse(library.configured_model(home), consent, _progress) if llm else None
     try:
-        id_, change = procedures.import_document(
+        id_, change = library.import_document(
             home, file, skill=skill, replaces=replace, model=model, shared=share
         )
     except ConsentError as error:
@@ -108,8 +108,8 @@ def show(
 @app.command()
 def export(context: typer.Context, id_: SopId, version: VersionOption = None) -> None:
     """Print an SOP as YAML, to edit and `load`."""
-    from kp_node.procedures import find
-    from kp_node.sop.editing import Form, write_form
+    from kp_node.documents.editing import Form, write_form
+    from kp_node.procedures.library import find
 
     sys.stdout.buffer.write(write_form(Form.of(find(open_home(context), id_, version)[1])).encode())
 
@@ -121,10 +121,10 @@ def load(
     as_json: JsonOption = False,
 ) -> None:
     """Make an edited export the SOP's next version."""
-    from kp_node import procedures
+    from kp_node.procedures import library
 
     home = open_home(context)
-    id_, change = procedures.load(home, file)
+    id_, change = library.load(home, file)
     if as_json:
         _show(home, id_, None, as_json, change=change)
     else:
@@ -134,7 +134,7 @@ def load(
 @app.command()
 def versions(context: typer.Context, id_: SopId, as_json: JsonOption = False) -> None:
     """List an SOP's versions, oldest first."""
-    from kp_node.procedures import find
+    from kp_node.procedures.library import find
     from kp_node.store import procedures
 
     home = open_home(context)
@@ -151,8 +151,8 @@ def versions(context: typer.Context, id_: SopId, as_json: JsonOption = False) ->
 @app.command()
 def test(context: typer.Context, id_: SopId, as_json: JsonOption = False) -> None:
     """Run an SOP's test cases against its conditions. The status is 1 unless there are some and all pass."""
-    from kp_node.procedures import find
-    from kp_node.sop.cases import Verdict, run_test_cases
+    from kp_node.documents.cases import Verdict, run_test_cases
+    from kp_node.procedures.library import find
 
     results = run_test_cases(find(open_home(context), id_)[1])
     if as_json:
@@ -170,18 +170,18 @@ def test(context: typer.Context, id_: SopId, as_json: JsonOption = False) -> Non
 @app.command()
 def share(context: typer.Context, id_: SopId, skill: SkillOption = None) -> None:
     """Put an SOP in the review queue. It leaves only once you approve its scrubbed text."""
-    from kp_node import procedures
+    from kp_node.procedures import library
 
     home = open_home(context)
-    _say_review(home, procedures.share(home, id_, skill))
+    _say_review(home, library.share(home, id_, skill))
 
 
 @app.command()
 def unshare(context: typer.Context, id_: SopId) -> None:
     """Make an SOP private again, and void its approval."""
-    from kp_node import procedures
+    from kp_node.procedures import library
 
-    id_ = procedures.unshare(open_home(context), id_)
+    id_ = library.unshare(open_home(context), id_)
     say(f"{id_} is private. If a version has already left, use `kp-node pool withdraw`.")
 
 
@@ -190,7 +190,7 @@ def _progress(part: int, parts: int) -> None:
 
 
 def _show(home: "Home", id_: str, number: int | None, as_json: bool, **more: Any) -> None:
-    from kp_node.procedures import find
+    from kp_node.procedures.library import find
     from kp_node.store import procedures
 
     entry, sop = find(home, id_, number)
@@ -246,7 +246,7 @@ def _say_change(home: "Home", id_: str, change: str) -> None:
 
 
 def _say_review(home: "Home", id_: str) -> None:
-    from kp_node.procedures import find
+    from kp_node.procedures.library import find
     from kp_node.sharing.review import items_of
 
     installed = home.skills().require(find(home, id_)[0].skill or "")

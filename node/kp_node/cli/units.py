@@ -84,7 +84,7 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Erase units for good, with everything derived from them. With several options, all must hold."""
-    from kp_node import forgetting
+    from kp_node.erasure import forgetting
     from kp_node.store import api_keys, journal, residue, units
     from kp_runtime.backup import replaced_folders
 

@@ -8,8 +8,6 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kp_node.home import Home
 
-ROOT = "/console"
-
 
 def console_app(home: Home) -> ASGIApp:
     """The console, loaded at its first visit, since a node seldom has one."""

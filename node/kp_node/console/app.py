@@ -16,7 +16,8 @@ from starlette.responses import RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from kp_node.api.errors import TooLargeError, UnavailableError, WrongMethodError, presentable
-from kp_node.console import ROOT, rendering
+from kp_node.api.guard import CONSOLE
+from kp_node.console import rendering
 from kp_node.console.pages import accuracy, budget, ledger, overview, peers, pool, review, skills, traces
 from kp_node.console.rendering import link
 from kp_node.console.verifier import Verifier
@@ -53,7 +54,7 @@ class Console:
         self._cookie = f"kp_console_{home.keys.fingerprint[:12]}"
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, path = Request(scope, receive), scope["path"].removeprefix(ROOT).rstrip("/")
+        request, path = Request(scope, receive), scope["path"].removeprefix(CONSOLE).rstrip("/")
         try:
             if (request.method, path) != ("GET", _SIGN_IN):  # which shows nothing and changes nothing
                 _verify_origin(request)
@@ -89,7 +90,7 @@ class Console:
         if (method, path) == ("POST", _SIGN_OUT):
             console_sessions.end(db, session)
             response = RedirectResponse(link(_SIGN_IN), 303)
-            response.delete_cookie(self._cookie, path=ROOT)
+            response.delete_cookie(self._cookie, path=CONSOLE)
             return response
         try:
             if (method, path) not in _HANDLERS:
@@ -111,7 +112,9 @@ class Console:
             return rendering.page("sign_in", error, code="")
         response = RedirectResponse(link(""), 303)
         secure = request.scope["scheme"] == "https" or self._behind_tls_proxy
-        response.set_cookie(self._cookie, token, path=ROOT, secure=secure, httponly=True, samesite="strict")
+        response.set_cookie(
+            self._cookie, token, path=CONSOLE, secure=secure, httponly=True, samesite="strict"
+        )
         return response
 
 

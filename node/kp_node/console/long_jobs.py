@@ -12,7 +12,7 @@ from kp_node.audit.report import write_report
 from kp_node.audit.selection import Filter
 from kp_node.audit.streams import write_csv
 from kp_node.audit.verification import verify
-from kp_node.failures import describe_failure
+from kp_node.base.failures import describe_failure
 from kp_node.home import Home
 from kp_proto.errors import KPError
 

@@ -4,11 +4,10 @@ import hashlib
 import json
 from dataclasses import dataclass
 
+from kp_node.base.policy import Ceiling
 from kp_node.home import Home
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.policy.skills import InstalledSkill
-from kp_node.store import approvals, census
+from kp_node.store import approvals, census, skills
+from kp_node.store.skills import InstalledSkill
 
 _TRIAL = "\ntrial"  # no skill can have this name
 

@@ -8,15 +8,15 @@ from starlette.datastructures import QueryParams
 from starlette.responses import HTMLResponse, Response
 
 from kp_node.api.errors import error_response
+from kp_node.api.guard import CONSOLE
 from kp_node.audit import wording
-from kp_node.console import ROOT
 from kp_proto.errors import KPError
 from kp_runtime.terminal import plain
 
 
 def link(path: str, /, **query: object) -> str:
     given = QueryParams({name: value for name, value in query.items() if value not in (None, "")})
-    return f"{ROOT}{path}?{given}" if given else f"{ROOT}{path}"
+    return f"{CONSOLE}{path}?{given}" if given else f"{CONSOLE}{path}"
 
 
 def page(template: str, problem: KPError | None, **values: object) -> Response:

@@ -2,8 +2,8 @@
 
 import threading
 
+from kp_node.base.failures import describe_failure
 from kp_node.console import long_jobs
-from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_proto.clock import timestamp
 

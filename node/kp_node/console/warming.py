@@ -5,8 +5,8 @@ It is not done at start, so that a node whose console is never opened does not p
 
 import logging
 
+from kp_node.base.failures import describe_failure
 from kp_node.console.rendering import templates
-from kp_node.failures import describe_failure
 from kp_node.home import Home
 from kp_node.search import Query, search
 

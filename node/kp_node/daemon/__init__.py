@@ -8,8 +8,9 @@ from contextlib import ExitStack
 import uvloop
 from threadpoolctl import threadpool_limits
 
-from kp_node.api import ports, server
-from kp_node.config import ApiSettings
+from kp_node.base import ports
+from kp_node.base.config import ApiSettings
+from kp_node.daemon import server
 from kp_node.daemon.federating import Federating
 from kp_node.daemon.supervisor import Supervisor
 from kp_node.daemon.upkeep import Upkeep

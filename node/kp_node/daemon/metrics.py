@@ -9,10 +9,10 @@ from functools import partial
 from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
-from kp_node.api import ports
+from kp_node.admin.status import node_status
+from kp_node.base import ports
 from kp_node.daemon.supervisor import Supervisor
 from kp_node.home import Home
-from kp_node.status import node_status
 from kp_proto import limits
 from kp_runtime import operations
 

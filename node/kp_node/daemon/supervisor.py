@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from kp_node.failures import describe_failure
+from kp_node.base.failures import describe_failure
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 
-from kp_node import forgetting
-from kp_node.assembly import assemble_due
 from kp_node.boundary import ledger
 from kp_node.daemon.supervisor import Progress
+from kp_node.erasure import forgetting
 from kp_node.home import Home
+from kp_node.ingest.assembly import assemble_due
 
 log = logging.getLogger(__name__)
 

@@ -12,24 +12,23 @@ from itertools import permutations
 from pathlib import Path
 from typing import Any
 
+from kp_node.advice.advisor import ModelChoice
+from kp_node.advice.advisors import advisor_for
+from kp_node.advice.questions import read_questions
 from kp_node.audit import entries
+from kp_node.base.policy import Ceiling
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
-from kp_node.catching_up import connected
 from kp_node.demo.generated import generate
 from kp_node.demo.processes import DemoError, Processes, free_ports
 from kp_node.demo.scenario import Scenario, read_split
 from kp_node.home import Home, create_home
-from kp_node.ingest import ingest
-from kp_node.learning.advice import ModelChoice
-from kp_node.learning.advisors import advisor_for
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.policy.skill_files import install_files
-from kp_node.questions import read_questions
+from kp_node.ingest.loading import ingest
 from kp_node.search import Query, search
+from kp_node.sharing.catching_up import connected
 from kp_node.sharing.publishing import publish
-from kp_node.store import models, peers, pool, units
+from kp_node.skills.skill_files import install_files
+from kp_node.store import models, peers, pool, skills, units
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.units import Step
 

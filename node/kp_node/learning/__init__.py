@@ -1,1 +1,1 @@
-"""Features, gradients, noise and advice. Nothing here sends anything."""
+"""What feeds a round or a release: features, gradients, counts and noise. Nothing here sends anything."""

@@ -12,8 +12,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_node.base.encoder import Encoder, unit_length
 from kp_node.learning.cues import Cues, ToolNames, Vector, words_of
-from kp_node.learning.encoder import Encoder, unit_length
 from kp_proto.advisor import RISK_FEATURES, Shape, Weights
 from kp_proto.units import Step
 

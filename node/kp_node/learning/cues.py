@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.learning.encoder import Encoder
+from kp_node.base.encoder import Encoder
 
 Vector = NDArray[np.float32]
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_node.base.encoder import Encoder
 from kp_node.learning.context import Context, prior_of
 from kp_node.learning.cues import ToolNames, Vector
-from kp_node.learning.encoder import Encoder
 from kp_node.learning.prediction import Matrix, Questions
 from kp_proto.advisor import RISK_FEATURES, Shape, Weights
 from kp_proto.limits import MAX_UNIT_STEPS

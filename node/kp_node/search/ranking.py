@@ -18,7 +18,7 @@ from kp_node.store.tokens import match_expression
 from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
 
 if TYPE_CHECKING:
-    from kp_node.learning.encoder import Encoder
+    from kp_node.base.encoder import Encoder
 
 MIN_SIMILARITY = 0.3
 """The cosine from which a unit matches by meaning."""

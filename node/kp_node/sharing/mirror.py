@@ -5,8 +5,9 @@ import math
 
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
+from kp_node.ingest import arrivals
 from kp_node.intake.json_text import decode
-from kp_node.store import arrivals, facts, pool, residue, words
+from kp_node.store import facts, pool, residue, words
 from kp_proto import limits
 from kp_proto.errors import ProtocolError, SanitizationError, ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility

@@ -6,10 +6,10 @@ from typing import Any
 from kp_node.boundary.budget import Roster
 from kp_node.home import Home
 from kp_node.learning import patterns
-from kp_node.policy.skills import InstalledSkill
 from kp_node.sharing.releases import roster_of, runs_of
 from kp_node.sharing.review import items_of
 from kp_node.sharing.timetable import next_release
+from kp_node.store.skills import InstalledSkill
 from kp_proto.patterns import quality, summary
 
 _LIKELY = 0.5

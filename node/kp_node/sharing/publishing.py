@@ -9,9 +9,9 @@ from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.messages import Authored, Vote, Withdrawal
 from kp_node.boundary.outbox import Delivery
 from kp_node.boundary.rpc import Coordinator
-from kp_node.catching_up import connected
 from kp_node.home import Home
 from kp_node.sharing import releases, timetable
+from kp_node.sharing.catching_up import connected
 from kp_node.sharing.review import kind_of
 from kp_node.store import approvals
 from kp_proto.errors import ForbiddenError, SanitizationError

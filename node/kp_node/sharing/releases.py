@@ -13,8 +13,8 @@ from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.learning import patterns
 from kp_node.learning.sequences import Run, run_of
-from kp_node.policy.skills import InstalledSkill
 from kp_node.sharing import timetable
+from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
 from kp_proto.patterns import quality
 from kp_proto.screening import screen_value

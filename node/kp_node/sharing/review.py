@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Literal
 
 from kp_node.home import Home
-from kp_node.policy.skills import InstalledSkill
 from kp_node.sharing.scrubbing import Scrubbed, scrub_skill, scrub_unit
 from kp_node.store import approvals, journal, pool
 from kp_node.store.approvals import Approval, sha256_of
+from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError, SanitizationError, ValidationError

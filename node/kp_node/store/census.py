@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from kp_node.policy.rules import Policy
+from kp_node.base.policy import Policy
 from kp_node.store import pool, units
 from kp_proto.levels import PrivacyLevel, Visibility, strictest
 from kp_runtime.database import Database

@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kp_node.home import Home
 from kp_node.store import novelty, words
 from kp_node.store.tokens import indexed_words
 from kp_node.store.unit_text import all_text, gist
 from kp_proto.units import Unit
 from kp_runtime.database import Database
+
+if TYPE_CHECKING:
+    from kp_node.base.encoder import Encoder
 
 BLOCK_UNITS = 1024
 """Units that share a row of `block_stamps`. The triggers have the same number."""
@@ -23,8 +26,8 @@ class Terms:
     vector: novelty.Vector
 
 
-def terms_of(home: Home, unit: Unit) -> Terms:
-    [vector] = home.encoder.embed([gist(unit)])
+def terms_of(encoder: "Encoder", unit: Unit) -> Terms:
+    [vector] = encoder.embed([gist(unit)])
     scale = 127 / (float(np.abs(vector).max()) or 1)
     return Terms(indexed_words(all_text(unit)), np.rint(vector * scale).astype(np.int8))
 

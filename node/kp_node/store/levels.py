@@ -1,6 +1,6 @@
 """The effective privacy of stored units. It only tightens, unless the operator asks otherwise (promise 2)."""
 
-from kp_node.policy.rules import Policy
+from kp_node.base.policy import Policy
 from kp_proto.levels import PrivacyLevel, Visibility, strictest
 from kp_runtime.database import Database
 

@@ -10,7 +10,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.learning.quality import FIRST_NOVELTY
+from kp_node.base.quality import FIRST_NOVELTY
 from kp_runtime.database import Database
 
 WINDOW = 1000

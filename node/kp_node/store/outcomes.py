@@ -1,7 +1,7 @@
 """Outcomes that are reported after the run. Each is remembered, since it may overtake its trace."""
 
-from kp_node.home import Home
-from kp_node.learning import quality
+from kp_node.base import quality
+from kp_node.base.keys import Keys
 from kp_node.store import privacy_units, units
 from kp_node.store.batches import in_transactions
 from kp_node.store.privacy_units import TraceKeys
@@ -12,7 +12,8 @@ from kp_runtime.database import Database
 
 
 def report(
-    home: Home,
+    db: Database,
+    keys: Keys,
     owner: str | None,
     *,
     unit_id: str | None = None,
@@ -21,21 +22,20 @@ def report(
     confidence: float | None = None,
 ) -> int:
     """Set the outcome of the owner's trace, or of its traces in a conversation. Returns how many changed."""
-    db = home.db
     if confidence is not None and not 0 <= confidence <= 1:
         raise ValidationError.of(Issue("confidence", "Should be from 0 to 1"))
     if bool(unit_id) == bool(conversation_id):
         raise ValidationError("an outcome needs the id of either a trace or a conversation")
-    key = home.keys.privacy_unit_key("trace" if unit_id else "conversation", unit_id or conversation_id or "")
+    key = keys.privacy_unit_key("trace" if unit_id else "conversation", unit_id or conversation_id or "")
     db.execute(
         "REPLACE INTO outcomes (key, owner, success, confidence, reported_at) VALUES (?, ?, ?, ?, ?)",
         (key, owner or "", success, confidence, timestamp()),
     )
     if conversation_id:
-        seqs = privacy_units.traces_of_conversation(home, conversation_id)
+        seqs = privacy_units.traces_of_conversation(db, keys, conversation_id)
     else:
         seqs = [seq for (seq,) in db.execute("SELECT seq FROM units WHERE id = ?", (unit_id,))]
-    return in_transactions(db, seqs, lambda batch: sum(_update(home, seq, owner) for seq in batch))
+    return in_transactions(db, seqs, lambda batch: sum(_update(db, keys, seq, owner) for seq in batch))
 
 
 def apply_reported(db: Database, trace: ReasoningTrace, keys: TraceKeys, owner: str | None) -> bool:
@@ -56,13 +56,11 @@ def apply_reported(db: Database, trace: ReasoningTrace, keys: TraceKeys, owner: 
     return True
 
 
-def _update(home: Home, seq: int, owner: str | None) -> bool:
-    if not home.db.value("SELECT 1 FROM units WHERE seq = ? AND owner IS ?", (seq, owner)):
+def _update(db: Database, keys: Keys, seq: int, owner: str | None) -> bool:
+    if not db.value("SELECT 1 FROM units WHERE seq = ? AND owner IS ?", (seq, owner)):
         return False
-    trace = units.load(home.db, seq)
-    if isinstance(trace, ReasoningTrace) and apply_reported(
-        home.db, trace, TraceKeys.of(home.keys, trace), owner
-    ):
-        units.rewrite(home.db, seq, trace)
+    trace = units.load(db, seq)
+    if isinstance(trace, ReasoningTrace) and apply_reported(db, trace, TraceKeys.of(keys, trace), owner):
+        units.rewrite(db, seq, trace)
         return True
     return False

@@ -9,9 +9,8 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from kp_node.home import Home
-from kp_node.keys import Keys
-from kp_node.policy.rules import Policy
+from kp_node.base.keys import Keys
+from kp_node.base.policy import Policy
 from kp_proto.units import ReasoningTrace
 from kp_runtime.database import Database
 
@@ -36,18 +35,18 @@ class TraceKeys:
         )
 
 
-def of_conversation(home: Home, conversation_id: str) -> int | None:
+def of_conversation(db: Database, keys: Keys, conversation_id: str) -> int | None:
     """The privacy unit of a conversation, stored or erased."""
-    key = home.keys.privacy_unit_key("conversation", conversation_id)
-    found: int | None = home.db.value(f"SELECT {_IN_USE} FROM privacy_units WHERE key = ?", (key,))
+    key = keys.privacy_unit_key("conversation", conversation_id)
+    found: int | None = db.value(f"SELECT {_IN_USE} FROM privacy_units WHERE key = ?", (key,))
     return found
 
 
-def of_trace(home: Home, unit_id: str) -> list[int]:
+def of_trace(db: Database, keys: Keys, unit_id: str) -> list[int]:
     """The privacy units of a trace, stored or erased: one, unless several agents have used its id."""
-    key = home.keys.privacy_unit_key("trace", unit_id)
-    found = {row[2] for row in home.db.execute(f"{_ERASED} WHERE erased_traces.key = ?", (key,))}
-    found.add(home.db.value("SELECT privacy_unit FROM units WHERE id = ?", (unit_id,)))
+    key = keys.privacy_unit_key("trace", unit_id)
+    found = {row[2] for row in db.execute(f"{_ERASED} WHERE erased_traces.key = ?", (key,))}
+    found.add(db.value("SELECT privacy_unit FROM units WHERE id = ?", (unit_id,)))
     return sorted(found - {None})
 
 
@@ -57,34 +56,35 @@ def with_merged(db: Database, privacy_unit: int) -> list[int]:
     return [privacy_unit, *(id_ for (id_,) in merged)]
 
 
-def traces_of_conversation(home: Home, conversation_id: str) -> list[int]:
+def traces_of_conversation(db: Database, keys: Keys, conversation_id: str) -> list[int]:
     """The seqs of the traces that name a conversation. Those merged with it under another id are left out."""
     query = """SELECT seq, json -> '$.x_conversation_id' FROM units JOIN bodies USING (seq)
                WHERE privacy_unit = ?"""
-    found = home.db.execute(query, (of_conversation(home, conversation_id),))
+    found = db.execute(query, (of_conversation(db, keys, conversation_id),))
     return sorted(seq for seq, named in found if named and json.loads(named) == conversation_id)
 
 
-def assign(home: Home, trace: ReasoningTrace, keys: TraceKeys, owner: str | None, policy: Policy) -> int:
+def assign(
+    db: Database, keys: Keys, trace: ReasoningTrace, trace_keys: TraceKeys, owner: str | None, policy: Policy
+) -> int:
     """The privacy unit of a trace that is not stored, with whatever the trace spent before an erasure."""
-    db = home.db
     if not db.value("SELECT 1 FROM erased_traces LIMIT 1"):
-        return _open(db, keys.conversation or keys.trace, policy)
+        return _open(db, trace_keys.conversation or trace_keys.trace, policy)
     # Only its owner or the operator can join a trace to its old unit again. For anyone else the spend is
     # copied, so that knowing an erased trace gives no hold over the conversation that it was in.
-    owner_key = _owner_key(home.keys, owner)
-    earlier = db.execute(f"{_ERASED} WHERE erased_traces.key = ?", (keys.trace,)).fetchall()
+    owner_key = _owner_key(keys, owner)
+    earlier = db.execute(f"{_ERASED} WHERE erased_traces.key = ?", (trace_keys.trace,)).fetchall()
     own = {unit for _, sender, unit in earlier if owner is None or sender == owner_key}
     others = {unit for _, _, unit in earlier} - own
-    alone = home.keys.privacy_unit_key(f"trace of {owner}", trace.id) if others else keys.trace
+    alone = keys.privacy_unit_key(f"trace of {owner}", trace.id) if others else trace_keys.trace
     if not earlier:
         # A chat log's unit id depends on its conversation id, so under another one only its steps tell.
         query = f"{_ERASED} WHERE steps_key = ? LIMIT 1"
-        earlier = db.execute(query, (_steps_key(home.keys, trace),)).fetchall()
+        earlier = db.execute(query, (_steps_key(keys, trace),)).fetchall()
         others = {unit for _, _, unit in earlier}
     for number, _, _ in earlier:
         db.execute("UPDATE erased_traces SET steps_key = NULL WHERE number = ?", (number,))
-    privacy_unit = _open(db, keys.conversation or alone, policy)
+    privacy_unit = _open(db, trace_keys.conversation or alone, policy)
     for source in sorted(others - {privacy_unit}):
         _transfer(db, source, privacy_unit)
     for source in sorted(own - {privacy_unit}):
@@ -97,9 +97,10 @@ def join(db: Database, privacy_unit: int, conversation_key: bytes, policy: Polic
     _merge(db, privacy_unit, _open(db, conversation_key, policy))
 
 
-def remember_erased(home: Home, trace: ReasoningTrace, owner: str | None, privacy_unit: int) -> None:
-    keys = home.keys
-    home.db.execute(
+def remember_erased(
+    db: Database, keys: Keys, trace: ReasoningTrace, owner: str | None, privacy_unit: int
+) -> None:
+    db.execute(
         "INSERT OR REPLACE INTO erased_traces (key, owner_key, steps_key, privacy_unit) VALUES (?, ?, ?, ?)",
         (TraceKeys.of(keys, trace).trace, _owner_key(keys, owner), _steps_key(keys, trace), privacy_unit),
     )

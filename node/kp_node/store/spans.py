@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from kp_node.home import Home
+from kp_node.base.keys import Keys
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
 
@@ -33,9 +33,9 @@ class SpanTrace:
 _SELECT = f"SELECT {', '.join(SpanTrace.__annotations__)} FROM span_traces"
 
 
-def trace_key(home: Home, owner: str | None, trace_id: str) -> bytes:
+def trace_key(keys: Keys, owner: str | None, trace_id: str) -> bytes:
     """The owner is part of it, so that no agent can add to or block another's trace."""
-    return home.keys.privacy_unit_key("spans", f"{trace_id} {owner or ''}")
+    return keys.privacy_unit_key("spans", f"{trace_id} {owner or ''}")
 
 
 def get(db: Database, id_: int) -> SpanTrace | None:
@@ -83,11 +83,11 @@ def put_off(db: Database, id_: int, until: float) -> None:
         )
 
 
-def pass_outcome_on(home: Home, trace: SpanTrace, unit_id: str) -> None:
+def pass_outcome_on(db: Database, keys: Keys, trace: SpanTrace, unit_id: str) -> None:
     """An outcome that was reported for a waiting trace goes to the unit that the trace is part of."""
-    keys = [home.keys.privacy_unit_key("trace", id_) for id_ in (unit_id, UNIT_PREFIX + trace.trace_id)]
-    home.db.execute(
-        "UPDATE OR REPLACE outcomes SET key = ? WHERE key = ? AND owner = ?", (*keys, trace.owner or "")
+    hashes = [keys.privacy_unit_key("trace", id_) for id_ in (unit_id, UNIT_PREFIX + trace.trace_id)]
+    db.execute(
+        "UPDATE OR REPLACE outcomes SET key = ? WHERE key = ? AND owner = ?", (*hashes, trace.owner or "")
     )
 
 
@@ -123,7 +123,8 @@ def unit_of_trace(db: Database, owner: str | None, trace_id: str) -> str | None:
 
 
 def erase_waiting(
-    home: Home,
+    db: Database,
+    keys: Keys,
     *,
     unit_id: str | None = None,
     conversation_id: str | None = None,
@@ -133,7 +134,6 @@ def erase_waiting(
     """Erase the spans that are no unit yet and match every condition given. Returns how many."""
     if unit_id is None and conversation_id is None and agent is None and before is None:
         return 0
-    db = home.db
     with db.transaction():
         matching = db.execute(
             """SELECT id FROM span_traces WHERE run IS NULL
@@ -150,7 +150,7 @@ def erase_waiting(
         ).fetchall()
         if conversation_id is not None and unit_id is None and before is None:
             # Only its root may name the conversation, and that may be still to come.
-            key = _conversation_key(home, agent, conversation_id)
+            key = _conversation_key(keys, agent, conversation_id)
             db.execute("INSERT OR REPLACE INTO erased_spans VALUES (?, ?)", (key, time.time()))
         return erase(db, (id_ for (id_,) in matching))
 
@@ -171,11 +171,11 @@ def is_erased(db: Database, key: bytes) -> bool:
     return bool(db.value("SELECT 1 FROM erased_spans WHERE key = ?", (key,)))
 
 
-def conversation_erased_at(home: Home, owner: str | None, conversation_id: str) -> float | None:
-    keys = [_conversation_key(home, whose, conversation_id) for whose in (owner, None)]
-    found: float | None = home.db.value("SELECT max(at) FROM erased_spans WHERE key IN (?, ?)", keys)
+def conversation_erased_at(db: Database, keys: Keys, owner: str | None, conversation_id: str) -> float | None:
+    hashes = [_conversation_key(keys, whose, conversation_id) for whose in (owner, None)]
+    found: float | None = db.value("SELECT max(at) FROM erased_spans WHERE key IN (?, ?)", hashes)
     return found
 
 
-def _conversation_key(home: Home, owner: str | None, conversation_id: str) -> bytes:
-    return home.keys.privacy_unit_key("spans of", f"{owner or ''} {conversation_id}")
+def _conversation_key(keys: Keys, owner: str | None, conversation_id: str) -> bytes:
+    return keys.privacy_unit_key("spans of", f"{owner or ''} {conversation_id}")

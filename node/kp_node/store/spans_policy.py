@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterable
 from typing import Any
 
-from kp_node.policy.rules import Ceiling, Policy, tightest
-from kp_node.policy.skills import Skills
+from kp_node.base.policy import Ceiling, Policy, tightest
+from kp_node.store.skills import Skills
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_runtime.database import Database
 

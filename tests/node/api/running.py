@@ -4,7 +4,7 @@ import subprocess
 
 import httpx
 
-from kp_node.api import ports
+from kp_node.base import ports
 from kp_node.store import api_keys
 from tests.programs import command_of, wait_until
 

@@ -11,10 +11,10 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 
-from kp_node.api import ports
-from kp_node.api.server import serve
-from kp_node.config import ApiSettings
-from kp_node.keys import private_pem
+from kp_node.base import ports
+from kp_node.base.config import ApiSettings
+from kp_node.base.keys import private_pem
+from kp_node.daemon.server import serve
 from tests.builders import chat_log, kp_trace
 from tests.node.api.running import RunningNode
 from tests.programs import node, node_json, wait_until

@@ -3,10 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kp_node import forgetting
 from kp_node.audit import entries
 from kp_node.audit.unit_history import history_of
 from kp_node.boundary import anchor
+from kp_node.erasure import forgetting
 from kp_node.sharing import releases
 from kp_node.store import units
 from tests.builders import chat_log, install, kp_trace, sop, store

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
+from kp_node.base.policy import Policy
 from kp_node.boundary import accounting
 from kp_node.boundary.accounting import RHO_UNIT, Terms, epsilon_of, lifetime_rho
 from kp_node.boundary.participant import quantise
-from kp_node.policy.rules import Policy
 from kp_proto.masking import SIGMA
 
 epsilons = st.sampled_from([0.25, 1.0, 4.0, 8.0, 20.0])

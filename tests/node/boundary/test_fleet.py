@@ -10,7 +10,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 from flwr.proto.fleet_pb2 import ActivateNodeResponse, PullMessagesResponse
 
-from kp_coordinator.authority import Authority
+from kp_coordinator.base.authority import Authority
 from kp_node.audit import entries
 from kp_node.boundary.flower.app import pushed_payload
 from kp_node.boundary.flower.fleet import Fleet

@@ -5,14 +5,15 @@ from contextlib import closing
 
 import pytest
 
-from kp_node import skill_inbox
+from kp_node.advice.local import LocalModel
 from kp_node.audit import decisions
 from kp_node.boundary import pause
 from kp_node.console.app import _HANDLERS
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
-from kp_node.learning.local import LocalModel
 from kp_node.sharing import publishing, review
-from kp_node.store import accuracy, arrivals, census, live_models, models, peers, pool, units
+from kp_node.skills import inbox
+from kp_node.store import accuracy, census, live_models, models, peers, pool, units
 from kp_proto.advisor import Shape
 from kp_proto.wire.membership_pb2 import Model
 from tests.builders import TOOLS, chat_log, install, kp_trace, pattern, skill_text, sop, store
@@ -105,16 +106,14 @@ def test_node_toml_overrules_and_voids_an_older_preview(node, operator):
 
 
 def test_posted_skills_are_installed_or_discarded(node, operator):
-    good, bad = (
-        skill_inbox.post(node.home.db, "kp:agent:a", skill_text(name), "org") for name in ("good", "bad")
-    )
+    good, bad = (inbox.post(node.home.db, "kp:agent:a", skill_text(name), "org") for name in ("good", "bad"))
     assert "Decide on 2 skills" in operator.get("")
     assert good.id in operator.get("/skills")
     assert "noised gradients" in operator.get("/skills/posted", id=good.id)
     operator.post("/skills/approve", id=good.id)
     operator.post("/skills/reject", id=bad.id)
     assert node.home.skills().installed.keys() & {"good", "bad"} == {"good"}
-    assert skill_inbox.count(node.home.db) == 0
+    assert inbox.count(node.home.db) == 0
 
 
 def test_peers_are_pinned_and_unpinned(node, operator):

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import pytest
 
-from kp_node.ingest import Counts, ingest
+from kp_node.ingest.loading import Counts, ingest
 from tests.builders import chat_log, install, write_lines
 from tests.programs import command_of, node, wait_until
 from tests.reference import DATA, needs_data

@@ -1,6 +1,6 @@
 import pytest
 
-from kp_node.learning.encoder import Encoder, install_encoder
+from kp_node.base.encoder import Encoder, install_encoder
 
 
 @pytest.fixture(scope="session")

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks.simulate import RHO, run_cycle
+from kp_node.advice.advisor import Advisor
+from kp_node.advice.local import LocalModel, train_local
+from kp_node.base.encoder import EncoderError
 from kp_node.intake.chat import steps_of
-from kp_node.learning.advice import Advisor
-from kp_node.learning.encoder import EncoderError
 from kp_node.learning.features import examples_of
-from kp_node.learning.local import LocalModel, train_local
 from kp_proto.advisor import DEFAULT_ROUNDS, Shape
 from kp_proto.errors import NotFoundError
 from tests.node.learning.runs import TASKS, TOOLS, calls, generate, questions, unit, user
@@ -140,5 +140,5 @@ def test_missing_model_and_wrong_encoder_are_errors(encoder):
 
 
 def test_advice_does_not_load_torch():
-    check = "import sys, kp_node.learning.advice; sys.exit('torch' in sys.modules)"
+    check = "import sys, kp_node.advice.advisor; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kp_node.learning.encoder import MAX_TEXT_CHARACTERS, Encoder, EncoderError, install_encoder
+from kp_node.base.encoder import MAX_TEXT_CHARACTERS, Encoder, EncoderError, install_encoder
 from kp_proto.advisor import DEFAULT_ENCODER
 
 

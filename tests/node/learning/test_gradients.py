@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kp_node.learning.encoder import unit_length
+from kp_node.base.encoder import unit_length
 from kp_node.learning.features import FEATURE_SCALE, Block, Choice, Examples, examples_of
 from kp_node.learning.gradients import CLIP, LEAST_CHANCE, RISK_CLIP, RISK_SHARE, clipped_sum
 from kp_proto.advisor import COUNT_WEIGHT, CUES, OUTCOMES, RISK_FEATURES, UNITS, Shape

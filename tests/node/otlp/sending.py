@@ -8,10 +8,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.common.v1.common_pb2 import KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from kp_node.assembly import assemble_due
+from kp_node.ingest.assembly import assemble_due
+from kp_node.ingest.span_arrivals import receive
 from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.store import units
-from kp_node.store.spans_arrival import receive
 from kp_proto.units import load_unit
 
 ANN, BOB = "kp:agent:ann", "kp:agent:bob"

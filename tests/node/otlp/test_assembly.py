@@ -5,11 +5,10 @@ from itertools import permutations
 
 import pytest
 
-from kp_node import assembly
-from kp_node.forgetting import forget
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.store import outcomes, spans
+from kp_node.base.policy import Ceiling
+from kp_node.erasure.forgetting import forget
+from kp_node.ingest import assembly
+from kp_node.store import outcomes, skills, spans
 from kp_proto.errors import ValidationError
 from tests.builders import install, kp_trace, store
 from tests.node.otlp.sending import (
@@ -137,7 +136,7 @@ def test_one_agent_cannot_touch_the_trace_of_another(home):
 
 def test_a_taken_id_blocks_nothing(home):
     store(home, kp_trace(f"{1:032x}"), owner=BOB)
-    outcomes.report(home, ANN, unit_id=FIRST, success=False)
+    outcomes.report(home.db, home.keys, ANN, unit_id=FIRST, success=False)
     send(home, tool(1), root(1))
     taken, ours = traces(home)
     assert (taken.task.objective, budgets(home)) == ("Refund an order", 2)
@@ -147,7 +146,7 @@ def test_a_taken_id_blocks_nothing(home):
 
 def test_a_reported_outcome_outlasts_a_late_span(home):
     send(home, tool(1), root(1))
-    assert outcomes.report(home, ANN, unit_id=FIRST, success=False) == 1
+    assert outcomes.report(home.db, home.keys, ANN, unit_id=FIRST, success=False) == 1
     send(home, tool(1, 3))
     assert traces(home)[0].metadata.success is False
 

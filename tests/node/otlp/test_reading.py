@@ -9,13 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from kp_node.ingest.span_arrivals import receive
 from kp_node.intake.otlp.files import is_otlp_protobuf
 from kp_node.intake.otlp.from_json import read_json
 from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.intake.otlp.run import Run
 from kp_node.intake.otlp.span import span_of
 from kp_node.intake.otlp.wire import TooLargeError, inflate
-from kp_node.store.spans_arrival import receive
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.node.otlp.sending import ANN, body_of, document_of, filed, results, root, settle, tool, traces

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from kp_node.forgetting import apply_retention, forget
-from kp_node.learning.advisors import Inputs
+from kp_node.admin.status import node_status
+from kp_node.advice.advisors import Inputs
+from kp_node.erasure.forgetting import apply_retention, forget
 from kp_node.search import Query, search
 from kp_node.sharing import review
 from kp_node.sharing.mirror import mirror, verified
-from kp_node.status import node_status
 from kp_node.store import models, pool, units
 from kp_proto.errors import SanitizationError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Entry, MirrorPage

@@ -8,12 +8,13 @@ from kp_node.boundary import budget, ledger, outbox
 from kp_node.boundary.accounting import lifetime_rho
 from kp_node.boundary.budget import Channel, Roster
 from kp_node.boundary.messages import Authored, Patterns, Vote
-from kp_node.forgetting import forget
+from kp_node.erasure.forgetting import forget
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.learning import patterns
 from kp_node.sharing import releases, review
 from kp_node.sharing.preview import preview
-from kp_node.store import approvals, arrivals
+from kp_node.store import approvals
 from kp_proto.errors import ForbiddenError, NotFoundError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_UNIT, Ballot, Contribution, Pattern, PatternRelease, Stage
 from tests.builders import chat_log, install, kp_trace, pattern, sop, store

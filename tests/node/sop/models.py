@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import jsonschema
 
-from kp_node.sop.llm.providers import LLMConfig
+from kp_node.procedures.llm.providers import LLMConfig
 
 KEY = "sk-test-7f3a9c1e5b"
 PROVIDERS = ("openai", "anthropic", "ollama")

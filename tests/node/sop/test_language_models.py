@@ -18,15 +18,15 @@ from hypothesis import strategies as st
 
 from kp_node.audit import decisions
 from kp_node.audit.decoding import detail
+from kp_node.base.keys import private_pem
 from kp_node.boundary import anchor, language_models, ledger, pause
 from kp_node.boundary.conditions import ConsentError
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.messages import Document
-from kp_node.keys import private_pem
+from kp_node.procedures.llm.draft import read_draft
+from kp_node.procedures.llm.extractor import parcel_of
+from kp_node.procedures.llm.merging import LEFT_OUT, Part, merge
 from kp_node.sop import LLMConfig, extract_decision_tree, missing_text, parse_markdown
-from kp_node.sop.llm.draft import read_draft
-from kp_node.sop.llm.extractor import parcel_of
-from kp_node.sop.llm.merging import LEFT_OUT, Part, merge
 from kp_proto.errors import (
     AuthenticationError,
     ForbiddenError,

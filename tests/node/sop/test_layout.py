@@ -5,9 +5,9 @@ import re
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kp_node.documents.outline import outline
+from kp_node.documents.pdf.__main__ import read
 from kp_node.sop import ListItem, parse_docx, parse_pdf
-from kp_node.sop.outline import outline
-from kp_node.sop.pdf.__main__ import read
 from tests.node.sop.pdfs import pdf, stream, text
 from tests.node.sop.writing import Draft, run
 

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kp_node import forgetting, procedures
 from kp_node.boundary import ledger
-from kp_node.policy import skills
+from kp_node.documents.editing import Form, read_form, write_form
+from kp_node.erasure import forgetting
+from kp_node.procedures import library
 from kp_node.sharing import review
-from kp_node.sop.editing import Form, read_form, write_form
-from kp_node.store import approvals
+from kp_node.store import approvals, skills
 from kp_node.store.procedures import listing, versions
 from kp_proto.errors import ProtocolError, ValidationError
 from kp_proto.units import Condition, DecisionNode, Validation, ValidationCase
@@ -27,12 +27,12 @@ CASE = "validation:\n  test_cases:\n  - input: {amount: 900}\n    expected_outpu
 
 
 def exported(home, id_):
-    return write_form(Form.of(procedures.find(home, id_)[1]))
+    return write_form(Form.of(library.find(home, id_)[1]))
 
 
 def load(home, text):
     (file := home.path / "edit.yaml").write_text(text)
-    return procedures.load(home, file)[1]
+    return library.load(home, file)[1]
 
 
 def queued(home):
@@ -87,8 +87,8 @@ def test_a_hosted_model_from_the_command_line(home, refunds, new_mock, monkeypat
 
 
 def test_agents_find_an_imported_sop_as_it_now_is(home):
-    id_, _ = procedures.import_document(home, Path(__file__).with_name("documents") / "refunds.docx")
-    name = procedures.find(home, id_)[1].name
+    id_, _ = library.import_document(home, Path(__file__).with_name("documents") / "refunds.docx")
+    name = library.find(home, id_)[1].name
     load(home, exported(home, id_).replace(f"name: {name}", "name: Quokka refunds"))
 
     async def through_mcp(running):
@@ -103,33 +103,33 @@ def test_agents_find_an_imported_sop_as_it_now_is(home):
 
 
 def test_a_revised_document_keeps_the_test_cases_and_the_old_version(home, refunds):
-    id_, _ = procedures.import_document(home, refunds)
+    id_, _ = library.import_document(home, refunds)
     load(home, exported(home, id_) + CASE % 120)
-    assert procedures.import_document(home, refunds) == (id_, "unchanged")
+    assert library.import_document(home, refunds) == (id_, "unchanged")
     refunds.write_text(DOCUMENT.replace("500", "700"))
-    assert procedures.import_document(home, refunds, replaces=id_) == (id_, "revised")
-    assert procedures.import_document(home, refunds, replaces=id_) == (id_, "unchanged")
-    assert procedures.import_document(home, refunds) == (id_, "unchanged")
+    assert library.import_document(home, refunds, replaces=id_) == (id_, "revised")
+    assert library.import_document(home, refunds, replaces=id_) == (id_, "unchanged")
+    assert library.import_document(home, refunds) == (id_, "unchanged")
     assert "over 700" in exported(home, id_) and "test_cases:\n  - input" in exported(home, id_)
-    assert "over 500" in procedures.find(home, id_, 2)[1].to_json()
+    assert "over 500" in library.find(home, id_, 2)[1].to_json()
     assert (len(versions(home.db, id_)), len(listing(home.db))) == (3, 1)
 
 
 def test_an_sop_is_private_until_the_operator_shares_it(home, refunds):
     install(home, "open", "aggregated", "network")
     install(home, "closed")
-    id_, _ = procedures.import_document(home, refunds, skill="open")
+    id_, _ = library.import_document(home, refunds, skill="open")
     skills.apply_to_stored(home.db, home.config.privacy, "open")
     assert queued(home) == []
     with pytest.raises(ValidationError, match="aggregated with visibility network"):
-        procedures.share(home, id_, "closed")
+        library.share(home, id_, "closed")
     assert "review show" in node(home.path, "sop", "share", id_).stdout
     [item] = queued(home)
     assert (item.state, json.loads(item.scrubbed.content)["metadata"]["visibility"]) == ("waiting", "network")
     review.approve(home, item.id)
-    procedures.share(home, id_)
+    library.share(home, id_)
     assert load(home, exported(home, id_)) == "unchanged" and len(approvals.unsent(home.db)) == 1
-    procedures.unshare(home, id_)
+    library.unshare(home, id_)
     load(home, exported(home, id_).replace("zebrafish", "carp"))
     assert queued(home) == approvals.unsent(home.db) == []
 
@@ -137,7 +137,7 @@ def test_an_sop_is_private_until_the_operator_shares_it(home, refunds):
 @pytest.mark.parametrize("edit", [("zebrafish", "carp"), ("quality_score: 0.9", "quality_score: 1")])
 def test_an_edit_voids_the_approval(home, refunds, edit):
     install(home, "open", "aggregated", "network")
-    id_, _ = procedures.import_document(home, refunds, skill="open", shared=True)
+    id_, _ = library.import_document(home, refunds, skill="open", shared=True)
     review.approve(home, queued(home)[0].id)
     assert load(home, exported(home, id_).replace(*edit)) == "revised"
     assert edit[1] in exported(home, id_)
@@ -146,34 +146,34 @@ def test_an_edit_voids_the_approval(home, refunds, edit):
 
 def test_an_edit_does_not_undo_a_tightening(home, refunds):
     install(home, "open", "aggregated", "network")
-    id_, _ = procedures.import_document(home, refunds, skill="open", shared=True)
+    id_, _ = library.import_document(home, refunds, skill="open", shared=True)
     install(home, "open", "private", "private")
     install(home, "open", "aggregated", "network")
     load(home, exported(home, id_).replace("zebrafish", "carp"))
-    entry = procedures.find(home, id_)[0]
+    entry = library.find(home, id_)[0]
     assert (entry.privacy_level, entry.visibility) == ("private", "private")
 
 
 def test_forgetting_takes_the_versions_and_every_request(home, refunds, new_mock):
     mock = new_mock()
     mock.configure(home, on_premises=True)
-    model = procedures.ModelUse(procedures.configured_model(home))
+    model = library.ModelUse(library.configured_model(home))
     mock.script = ["refusal"]
     with pytest.raises(ProtocolError):
-        procedures.import_document(home, refunds, model=model)
-    id_, _ = procedures.import_document(home, refunds, model=model)
-    procedures.import_document(home, refunds, model=model)
+        library.import_document(home, refunds, model=model)
+    id_, _ = library.import_document(home, refunds, model=model)
+    library.import_document(home, refunds, model=model)
     refunds.write_text(DOCUMENT.replace("500", "700"))
     mock.script = ["refusal"]
     with pytest.raises(ProtocolError):
-        procedures.import_document(home, refunds, replaces=id_, model=model)
+        library.import_document(home, refunds, replaces=id_, model=model)
     load(home, exported(home, id_).replace("zebrafish", "carp"))
     assert home.db.value("SELECT count(*) FROM ledger_bytes") == len(mock.bodies) == 3
 
     forgetting.forget(home, unit_id=id_)
     assert not any(b"zebrafish" in file.read_bytes() for file in home.path.glob("node.db*"))
     assert (versions(home.db, id_), ledger.size(home.db)) == ([], 3)
-    assert procedures.import_document(home, refunds)[1] == "stored"
+    assert library.import_document(home, refunds)[1] == "stored"
 
 
 def test_an_ingested_sop_gets_versions_and_an_agents_is_left_alone(home):

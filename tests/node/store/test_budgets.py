@@ -7,10 +7,11 @@ from collections import Counter
 import pytest
 
 from kp_node.boundary import budget, ledger
-from kp_node.forgetting import forget
+from kp_node.erasure.forgetting import forget
+from kp_node.ingest import arrivals
+from kp_node.ingest.arrivals import Result
 from kp_node.intake.files import unit_of
-from kp_node.store import arrivals, outcomes, privacy_units, units
-from kp_node.store.arrivals import Result
+from kp_node.store import outcomes, privacy_units, units
 from tests.builders import chat_log, install, kp_trace, store
 
 A, B = "kp:agent:a", "kp:agent:b"
@@ -75,8 +76,12 @@ def test_merged_units_add_their_spend_and_take_the_smaller_limits(home):
         "[1,9,1.0,1.0e-08]"
     }
     forget(home, agent=A)
-    assert privacy_units.of_conversation(home, "c") == privacy_units.of_conversation(home, "d") == 1
-    assert privacy_units.of_trace(home, "kp:trace:2") == [1]
+    assert (
+        privacy_units.of_conversation(home.db, home.keys, "c")
+        == privacy_units.of_conversation(home.db, home.keys, "d")
+        == 1
+    )
+    assert privacy_units.of_trace(home.db, home.keys, "kp:trace:2") == [1]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +90,7 @@ def test_merged_units_add_their_spend_and_take_the_smaller_limits(home):
         lambda home: send(home, 1, "c", text="more"),
         lambda home: send(home, 2, "c", text="joins"),
         lambda home: send(home, 1, "c", level="private"),
-        lambda home: outcomes.report(home, A, conversation_id="c", success=False),
+        lambda home: outcomes.report(home.db, home.keys, A, conversation_id="c", success=False),
         lambda home: forget(home, unit_id="kp:trace:1"),
     ],
 )
@@ -121,7 +126,7 @@ def test_an_agent_gains_no_hold_over_anothers_units(home):
     send(home, 2, "d", B, level="private")
     assert (budget_of(home, 1), budget_of(home, 2)) == (6, 7)
     assert list(budget.eligible(home.db, GRADIENT, "support", 1).units) == [
-        privacy_units.of_conversation(home, "c")
+        privacy_units.of_conversation(home.db, home.keys, "c")
     ]
     send(home, 3, "c", B)
     assert forget(home, conversation_id="d") == 1

@@ -10,13 +10,14 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kp_node import forgetting
 from kp_node.audit import decisions
-from kp_node.forgetting import apply_retention, forget
+from kp_node.erasure import forgetting
+from kp_node.erasure.forgetting import apply_retention, forget
 from kp_node.home import DATABASE, Home
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
-from kp_node.store import arrivals, models, outcomes, pool, residue, units
+from kp_node.store import models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
@@ -45,8 +46,8 @@ def home(home):
     for text in ("olddraftq", SECRET):
         trace = unit_of(kp_trace(55417, task={"objective": text}, x_conversation_id="conv-77331"))
         arrivals.add(home, [trace], owner=A, replace=True)
-    outcomes.report(home, A, conversation_id="conv-77331", success=False)
-    outcomes.report(home, A, unit_id="kp:trace:55417", success=False)
+    outcomes.report(home.db, home.keys, A, conversation_id="conv-77331", success=False)
+    outcomes.report(home.db, home.keys, A, unit_id="kp:trace:55417", success=False)
     return home
 
 

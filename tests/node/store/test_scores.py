@@ -4,13 +4,13 @@ import random
 import numpy as np
 import pytest
 
+from kp_node.base import quality
+from kp_node.base.policy import Ceiling
 from kp_node.home import Home
+from kp_node.ingest import arrivals
+from kp_node.ingest.arrivals import Result
 from kp_node.intake.files import unit_of
-from kp_node.learning import quality
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.store import arrivals, index, novelty, outcomes, units
-from kp_node.store.arrivals import Result
+from kp_node.store import index, novelty, outcomes, skills, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import parse_unit
 from tests.builders import chat_log, install, kp_trace, store
@@ -59,7 +59,7 @@ def test_novelty_is_the_same_in_batches_singly_and_across_processes(new_home, mo
     singly = [novelty_of(draw.choice(processes), record, A) for record in records]
     assert [trace.metadata.x_quality.novelty for trace in traces] == singly
 
-    vectors = np.array([index.terms_of(apart, trace).vector for trace in traces], float)
+    vectors = np.array([index.terms_of(apart.encoder, trace).vector for trace in traces], float)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
     private = [trace.metadata.visibility == "private" for trace in traces]
     for n, found in enumerate(singly):
@@ -119,9 +119,9 @@ def test_an_outcome_rescores_only_its_owners_traces(home):
     store(home, kp_trace(1, x_conversation_id="c"), kp_trace(2, x_conversation_id="c"), owner=A)
     store(home, kp_trace(3, x_conversation_id="c"), owner=B)
     before = stored(home, 1)["metadata"]
-    assert outcomes.report(home, B, unit_id="kp:trace:1", success=False) == 0
-    assert outcomes.report(home, A, conversation_id="c", success=False, confidence=1) == 2
-    assert outcomes.report(home, A, conversation_id="c", success=False, confidence=1) == 0
+    assert outcomes.report(home.db, home.keys, B, unit_id="kp:trace:1", success=False) == 0
+    assert outcomes.report(home.db, home.keys, A, conversation_id="c", success=False, confidence=1) == 2
+    assert outcomes.report(home.db, home.keys, A, conversation_id="c", success=False, confidence=1) == 0
     after = stored(home, 1)["metadata"]
     assert after["x_quality"] == before["x_quality"] | {"outcome": 0.3}
     assert after["quality_score"] == pytest.approx(before["quality_score"] - 0.25 * 0.5)
@@ -130,8 +130,8 @@ def test_an_outcome_rescores_only_its_owners_traces(home):
 
 
 def test_the_latest_outcome_reaches_a_trace_that_comes_or_is_replaced_later(home):
-    outcomes.report(home, A, conversation_id="c", success=True, confidence=0.1)
-    outcomes.report(home, A, unit_id="kp:trace:1", success=False, confidence=0.9)
+    outcomes.report(home.db, home.keys, A, conversation_id="c", success=True, confidence=0.1)
+    outcomes.report(home.db, home.keys, A, unit_id="kp:trace:1", success=False, confidence=0.9)
     for text in ("first", "second"):
         novelty_of(home, about(1, text, x_conversation_id="c"), A, replace=True)
         found = stored(home, 1)
@@ -142,4 +142,4 @@ def test_the_latest_outcome_reaches_a_trace_that_comes_or_is_replaced_later(home
 @pytest.mark.parametrize("wrong", [{}, {"unit_id": "kp:trace:1", "confidence": float("nan")}])
 def test_a_wrong_outcome_is_refused(home, wrong):
     with pytest.raises(ValidationError):
-        outcomes.report(home, A, success=True, **wrong)
+        outcomes.report(home.db, home.keys, A, success=True, **wrong)

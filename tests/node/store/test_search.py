@@ -6,10 +6,11 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from kp_node.home import Home
+from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, ranking, search
 from kp_node.search.few_shot import few_shot
-from kp_node.store import arrivals, units, words
+from kp_node.store import units, words
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.limits import MAX_FEW_SHOT_LENGTH
 from tests.builders import chat_log, install, kp_trace, store

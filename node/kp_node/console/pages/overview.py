@@ -4,10 +4,10 @@ from collections import Counter
 
 from starlette.responses import Response
 
+from kp_node.admin.status import node_status
 from kp_node.audit import entries, lines
 from kp_node.audit.selection import Filter
 from kp_node.console.visit import Routes, Visit
-from kp_node.status import node_status
 from kp_node.store import census, facts
 
 _RECENT_LINES = 5

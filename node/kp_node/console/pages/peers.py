@@ -2,8 +2,8 @@
 
 from starlette.responses import Response
 
+from kp_node.admin.status import node_status
 from kp_node.console.visit import Routes, Visit
-from kp_node.status import node_status
 from kp_node.store import peers
 from kp_proto.errors import KPError, ValidationError
 

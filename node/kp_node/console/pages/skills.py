@@ -4,13 +4,12 @@ from contextlib import suppress
 
 from starlette.responses import Response
 
-from kp_node import skill_inbox
+from kp_node.admin.status import pending_skills
+from kp_node.base.policy import Ceiling
 from kp_node.console import policy_change
 from kp_node.console.visit import Routes, Visit
-from kp_node.policy import skills
-from kp_node.policy.rules import Ceiling
-from kp_node.status import pending_skills
-from kp_node.store import census
+from kp_node.skills import inbox
+from kp_node.store import census, skills
 from kp_proto.errors import ConflictError, KPError, ValidationError
 
 
@@ -53,18 +52,18 @@ def apply(visit: Visit) -> Response:
 
 
 def show_posted(visit: Visit) -> Response:
-    id_ = skill_inbox.find(visit.home.db, visit.text("id")).id
+    id_ = inbox.find(visit.home.db, visit.text("id")).id
     return visit.page(
         "skill_posted", posted=next(skill for skill in pending_skills(visit.home) if skill["id"] == id_)
     )
 
 
 def approve(visit: Visit) -> Response:
-    return visit.done(f"Installed {skill_inbox.approve(visit.home, visit.text('id')).name}.", "/skills")
+    return visit.done(f"Installed {inbox.approve(visit.home, visit.text('id')).name}.", "/skills")
 
 
 def reject(visit: Visit) -> Response:
-    skill_inbox.reject(visit.home.db, visit.text("id"))
+    inbox.reject(visit.home.db, visit.text("id"))
     return visit.done("The posted skill is discarded.", "/skills")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from kp_node.config import SkillRule
+from kp_node.base.config import SkillRule
 from kp_node.intake.otlp.span import Span
 
 

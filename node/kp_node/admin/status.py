@@ -1,0 +1,111 @@
+"""What an operator wants to know about a node and its skills."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import asdict
+from typing import Any
+
+from kp_node.audit import entries
+from kp_node.base import ports
+from kp_node.base.policy import Ceiling, policy_of
+from kp_node.boundary import anchor, ledger, pause
+from kp_node.boundary.accounting import noise_sources
+from kp_node.home import Home
+from kp_node.sharing.timetable import next_release
+from kp_node.skills import inbox
+from kp_node.store import facts, membership, models, peers, pool, spans, units
+from kp_proto.levels import PrivacyLevel
+from kp_proto.skill_md import parse_skill
+from kp_runtime.files import daemon_is_running
+
+
+def node_status(home: Home) -> dict[str, Any]:
+    db, skills = home.db, home.skills()
+    joined = membership.read(db)
+    outlook = facts.read(db, "coordinator") or {}
+    running = daemon_is_running(home.path)
+    counts = units.count_by_level(db)
+    by_level = Counter(dict.fromkeys(PrivacyLevel, 0))
+    for row in counts:
+        by_level[row["privacy_level"]] += row["units"]
+    return {
+        "home": str(home.path),
+        "running": running,
+        "api": ports.read(home.path) if running else None,
+        "fingerprint": home.keys.fingerprint,
+        "encoder": home.encoder_id,
+        "name": joined and joined.name,
+        "coordinator": joined and joined.rpc_address,
+        "skills": len(skills.installed),
+        "pending_skills": inbox.count(db),
+        "units": dict(by_level),
+        "units_without_skill": sum(row["units"] for row in counts if row["skill"] not in skills.installed),
+        "waiting_spans": spans.count_waiting(db),
+        "shared_models": models.shared_versions(db),
+        "epsilon_spent": entries.epsilon_spent(db),
+        "ledger": {
+            "entries": ledger.size(db),
+            "root": ledger.root(db).hex(),
+            "witnessed": ledger.witnessed_size(db),
+        },
+        "paused": pause.is_paused(home),
+        "stopped": anchor.why_stopped(home),
+        "coordinator_reached_at": outlook.get("reached_at"),
+        "next_cycle": outlook.get("next_cycle") or None,
+        "cycle_skipped": outlook.get("last_skipped") or None,
+        "next_releases": {
+            name: next_release(home, name)
+            for name in skills.installed
+            if joined and skills.policy(name).sends_patterns
+        },
+        "releases_skipped": facts.read(db, "skipped_releases") or {},
+        "pool": pool.size(db),
+        "outbox": db.value("SELECT count(*) FROM outbox"),
+        "peers": _pinning(home),
+    }
+
+
+def skill_statuses(home: Home) -> list[dict[str, Any]]:
+    installed = home.skills().installed
+    stored: dict[str, dict[str, int]] = defaultdict(dict)
+    for row in units.count_by_level(home.db):
+        stored[row["skill"]][row["privacy_level"]] = row["units"]
+    return [
+        {
+            "name": name,
+            **entry.policy.settings(),
+            "decided_by": entry.policy.decided_by,
+            "can_leave": entry.policy.describe(),
+            "units": stored[name],
+            "problems": list(entry.skill.problems),
+        }
+        for name, entry in installed.items()
+    ]
+
+
+def pending_skills(home: Home) -> list[dict[str, Any]]:
+    """Each posted skill, with the policy that it would have."""
+    installed, described = home.skills().installed, []
+    for posted in inbox.pending(home.db):
+        replaced = installed.get(posted.name)
+        operator = replaced.operator if replaced else Ceiling()
+        policy = policy_of(parse_skill(posted.text), operator, home.config.privacy)
+        described.append(
+            {
+                **asdict(posted),
+                **policy.settings(),
+                "posted_as": posted.visibility,
+                "can_leave": policy.describe(),
+                "replaces": replaced is not None,
+            }
+        )
+    return described
+
+
+def _pinning(home: Home) -> dict[str, Any]:
+    """A node's signal grows with the square root of the noise sources that it can count on."""
+    states = Counter(peer["state"] for peer in peers.describe(home.db))
+    listed, trusted = states.total() - states["pinned, not listed"], states["trusted"]
+    colluders = home.config.federation.tolerated_colluders
+    gain = math.sqrt(noise_sources(listed, colluders) / noise_sources(trusted, colluders))
+    return {"listed": listed, "trusted": trusted, "signal_gain_if_all_pinned": round(gain, 2)}

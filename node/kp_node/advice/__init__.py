@@ -1,0 +1,1 @@
+"""Answering an agent's questions from the local and the shared model."""

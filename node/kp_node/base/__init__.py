@@ -1,0 +1,1 @@
+"""What every layer may use: settings, keys, the privacy rules and the text encoder."""

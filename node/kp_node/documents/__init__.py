@@ -1,0 +1,1 @@
+"""Reading procedure documents. Nothing here stores or sends anything."""

@@ -1,0 +1,1 @@
+"""Erasing what is stored, and everything that was derived from it."""

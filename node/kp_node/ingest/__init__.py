@@ -1,0 +1,1 @@
+"""Everything that turns input into stored traces."""

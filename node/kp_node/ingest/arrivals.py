@@ -1,0 +1,234 @@
+"""Storing units as they arrive, each at the strictest of its own and its skill's settings (promise 2)."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
+
+from kp_node.base import quality
+from kp_node.base.policy import Policy
+from kp_node.home import Home
+from kp_node.store import index, levels, outcomes, privacy_units
+from kp_node.store import units as stored_units
+from kp_node.store.privacy_units import TraceKeys
+from kp_node.store.skills import Skills
+from kp_proto.clock import timestamp
+from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.skill_md import skill_name_of, skill_reference
+from kp_proto.units import GENERAL_DOMAIN, ReasoningTrace, Unit
+
+
+class Result(Enum):
+    STORED = "stored"
+    DUPLICATE = "duplicate"
+    REPLACED = "replaced"
+    CONFLICT = "conflict"
+    """The id is taken by other content, or by another owner. The stored unit is kept."""
+
+
+@dataclass(frozen=True)
+class _Arrival:
+    """A unit with all the work done that needs no lock."""
+
+    unit: Unit
+    skill: str | None
+    other_skills: set[str]
+    own_level: PrivacyLevel | None
+    own_visibility: Visibility | None
+    keys: TraceKeys | None
+    digest: bytes
+    terms: index.Terms
+
+    def policy(self, skills: Skills) -> Policy:
+        policy = skills.policy(self.skill)
+        if self.own_level is None or self.own_visibility is None:
+            return policy
+        return dataclasses.replace(
+            policy,
+            privacy_level=strictest(policy.privacy_level, self.own_level),
+            visibility=strictest(policy.visibility, self.own_visibility),
+        )
+
+
+def add(
+    home: Home,
+    units: Sequence[Unit],
+    skill: str | None = None,
+    owner: str | None = None,
+    *,
+    replace: bool = False,
+    also: str | None = None,
+) -> list[Result]:
+    """Score, index and store the units in one durable transaction, filed under `skill` if it is given.
+
+    Each trace passed in is left with the score that is stored for it. With `replace`, the same owner's unit
+    of that id takes the new content. `also` names another skill that restricts them.
+    """
+    skills = home.skills()
+    arrivals = [_prepare(home, skills, unit, skill, also) for unit in units]
+    with home.db.transaction():
+        skills = home.skills()  # as they are under the lock, so that no tightening is missed
+        with index.writing(home.db) as writer:
+            batch = _Batch(home, skills, writer, owner, replace, timestamp())
+            return [batch.store(arrival) for arrival in arrivals]
+
+
+def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None, also: str | None) -> _Arrival:
+    metadata = unit.metadata
+    if inherits := metadata.x_policy_inherited:
+        metadata.x_policy_inherited = None
+        metadata.privacy_level, metadata.visibility = PrivacyLevel.AGGREGATED, Visibility.NETWORK
+    named = _skill_of(unit)
+    others = {name for name in (named, also) if name is not None} - {skill or named}
+    for other in others:  # filed under one skill while naming another: both restrict it
+        metadata.privacy_level = strictest(metadata.privacy_level, skills.policy(other).privacy_level)
+        metadata.visibility = strictest(metadata.visibility, skills.policy(other).visibility)
+        inherits = False
+    if skill is not None and named != skill:
+        _file_under(unit, skill, skills)
+    skill = skill or named
+    if metadata.task_domain == GENERAL_DOMAIN and inherits and skill and skill in skills.installed:
+        metadata.task_domain = skills.installed[skill].skill.kp.domain or GENERAL_DOMAIN
+    return _Arrival(
+        unit=unit,
+        skill=skill,
+        other_skills=others,
+        own_level=None if inherits else metadata.privacy_level,
+        own_visibility=None if inherits else metadata.visibility,
+        keys=TraceKeys.of(home.keys, unit) if isinstance(unit, ReasoningTrace) else None,
+        digest=unit.content_digest(),
+        terms=index.terms_of(home.encoder, unit),
+    )
+
+
+def _skill_of(unit: Unit) -> str | None:
+    if isinstance(unit, ReasoningTrace):
+        return skill_name_of(unit.source_skill) if unit.source_skill else None
+    return unit.x_skill
+
+
+def _file_under(unit: Unit, skill: str, skills: Skills) -> None:
+    if isinstance(unit, ReasoningTrace):
+        installed = skills.installed.get(skill)
+        unit.source_skill = skill_reference(skill, installed.skill.version if installed else None)
+    else:
+        unit.x_skill = skill
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """One sender's arrivals, under the write lock."""
+
+    home: Home
+    skills: Skills
+    writer: index.Writer
+    sender: str | None
+    replaces: bool
+    now: str
+
+    def store(self, arrival: _Arrival) -> Result:
+        if seq := self.home.db.value("SELECT seq FROM units WHERE id = ?", (arrival.unit.id,)):
+            result = self._meet_stored(arrival, seq)
+            self.writer.recent.refresh()
+            return result
+        self._insert(arrival)
+        return Result.STORED
+
+    def _insert(self, arrival: _Arrival) -> None:
+        db, unit, policy = self.home.db, arrival.unit, arrival.policy(self.skills)
+        audience = (self.sender or "operator") if policy.visibility is Visibility.PRIVATE else ""
+        privacy_unit = None
+        if isinstance(unit, ReasoningTrace) and arrival.keys:
+            privacy_unit = privacy_units.assign(
+                self.home.db, self.home.keys, unit, arrival.keys, self.sender, policy
+            )
+            self._score(unit, arrival.keys, arrival.terms, audience)
+        metadata = unit.metadata
+        inserted = db.execute(
+            """INSERT INTO units (id, type, skill, owner, privacy_unit, privacy_level, visibility,
+                                  own_privacy_level, own_visibility, digest, stored_at,
+                                  domain, quality, agent, log_id)
+               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            (
+                *(unit.id, unit.type, arrival.skill, self.sender, privacy_unit),
+                *(policy.privacy_level, policy.visibility, arrival.own_level, arrival.own_visibility),
+                *(arrival.digest, self.now, metadata.task_domain, metadata.quality_score),
+                *(self.sender or metadata.agent_id, stored_units.log_id_of(unit)),
+            ),
+        )
+        seq = inserted.lastrowid or 0
+        db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, unit.to_json()))
+        self._restrict(seq, arrival.other_skills)
+        self.writer.put(seq, arrival.terms)
+        if privacy_unit:
+            self.writer.recent.append(seq, arrival.terms.vector, audience)
+
+    def _restrict(self, seq: int, others: set[str]) -> None:
+        for name in others & self.skills.installed.keys():
+            levels.restrict_by(self.home.db, seq, name, self.skills.policy(name))
+
+    def _score(
+        self, trace: ReasoningTrace, keys: TraceKeys, terms: index.Terms, audience: str, seq: int = 0
+    ) -> None:
+        # The operator's exports keep their scores. An agent's claim to one counts for nothing.
+        if self.sender is not None or trace.metadata.x_quality is None:
+            quality.score(trace, self.writer.recent.novelty(terms.vector, audience, without=seq))
+        outcomes.apply_reported(self.home.db, trace, keys, self.sender)
+
+    def _meet_stored(self, arrival: _Arrival, seq: int) -> Result:
+        """A second copy never loosens the first, and tightens it if it asks for more privacy."""
+        db, unit = self.home.db, arrival.unit
+        [(owner, skill, digest)] = db.execute("SELECT owner, skill, digest FROM units WHERE seq = ?", (seq,))
+        if self.sender is not None and self.sender != owner:
+            return Result.CONFLICT
+        if arrival.own_level and arrival.own_visibility:
+            levels.tighten_own(db, seq, arrival.own_level, arrival.own_visibility)
+        if arrival.skill is not None:
+            levels.tighten_unit(db, seq, arrival.policy(self.skills))
+        second = arrival.skill if skill in self.skills.installed and arrival.skill != skill else None
+        self._restrict(seq, arrival.other_skills | ({second} if second else set()))
+        stored = stored_units.load(db, seq)
+        # `digest` is of the unit as it was sent, and an export also has the outcome that was reported since.
+        same = arrival.digest == digest or arrival.digest == stored.content_digest()
+        if not same and not (self.replaces and self.sender == owner):
+            return Result.CONFLICT
+        if refiled := skill not in self.skills.installed and arrival.skill in self.skills.installed:
+            # It was loaded without its skill, and stays private until the operator asks otherwise.
+            db.execute("UPDATE units SET skill = ? WHERE seq = ?", (arrival.skill, seq))
+            skill = arrival.skill
+        elif not same and arrival.skill != skill:
+            # It stays under its first skill, and no later loosening of that one undoes the other's limits.
+            policy = arrival.policy(self.skills)
+            levels.tighten_own(db, seq, policy.privacy_level, policy.visibility)
+        if not same:
+            self._replace(arrival, seq, stored, skill)
+            return Result.REPLACED
+        if refiled:
+            _file_under(stored, skill, self.skills)
+            stored.metadata.task_domain = unit.metadata.task_domain
+            if isinstance(stored, ReasoningTrace):
+                quality.rescore(stored)
+            stored_units.rewrite(db, seq, stored)
+        unit.metadata.quality_score = stored.metadata.quality_score
+        unit.metadata.x_quality = stored.metadata.x_quality
+        return Result.DUPLICATE
+
+    def _replace(self, arrival: _Arrival, seq: int, stored: Unit, skill: str | None) -> None:
+        db, unit = self.home.db, arrival.unit
+        if skill is not None and arrival.skill != skill:
+            _file_under(unit, skill, self.skills)
+            unit.metadata.task_domain = stored.metadata.task_domain
+        if isinstance(unit, ReasoningTrace) and isinstance(stored, ReasoningTrace):
+            unit.x_conversation_id = unit.x_conversation_id or stored.x_conversation_id
+            keys = TraceKeys.of(self.home.keys, unit)
+            query = "SELECT privacy_unit, audience FROM units WHERE seq = ?"
+            [(privacy_unit, audience)] = db.execute(query, (seq,))
+            if keys.conversation:
+                privacy_units.join(db, privacy_unit, keys.conversation, self.skills.policy(skill))
+            self.writer.recent.refresh()
+            self._score(unit, keys, arrival.terms, audience, seq)
+            self.writer.recent.update(seq, arrival.terms.vector)
+        update = "UPDATE units SET digest = ?, log_id = coalesce(?, log_id) WHERE seq = ?"
+        db.execute(update, (arrival.digest, stored_units.log_id_of(unit), seq))
+        stored_units.rewrite(db, seq, unit)
+        self.writer.put(seq, arrival.terms)

@@ -1,0 +1,140 @@
+"""Storing spans as they arrive. Once `receive` returns they are on disk."""
+
+import hashlib
+import time
+from dataclasses import dataclass, field, replace
+
+from pydantic import TypeAdapter
+
+from kp_node.base.config import OtlpSettings, SkillRule
+from kp_node.home import Home
+from kp_node.intake.otlp.span import Span, has_own_labels, span_of
+from kp_node.intake.otlp.wire import Request
+from kp_node.store import journal, spans
+from kp_proto.clock import timestamp
+from kp_proto.errors import Issue
+from kp_proto.levels import PrivacyLevel
+from kp_proto.limits import MAX_TRACE_BYTES, MIB
+from kp_runtime.database import Database
+
+SPAN = TypeAdapter(Span)
+RULES = TypeAdapter(tuple[SkillRule, ...])
+
+_IMPORT_SECONDS = 3600
+_ERASED = "its trace has been erased, and is not taken again"
+_FULL = f"its trace is over {MAX_TRACE_BYTES // MIB} MiB: start a new trace for each run"
+
+
+@dataclass
+class Receipt:
+    issues: list[Issue]
+    """One for each span that was refused."""
+    traces: list[int] = field(default_factory=list)
+
+
+@dataclass
+class _Batch:
+    """What one request has for one trace."""
+
+    kept: list[Span] = field(default_factory=list)
+    rows: list[tuple[bytes, str]] = field(default_factory=list)
+    count: int = 0
+    rooted: bool = False
+    labelled: bool = False
+
+    def keep(self, span: Span) -> None:
+        text = SPAN.dump_json(span, exclude_defaults=True)
+        self.kept.append(span)
+        self.rows.append((hashlib.sha256(text).digest()[:16], text.decode()))
+
+
+def receive(
+    home: Home, request: Request, owner: str | None, key_skill: str | None, *, settles: bool = True
+) -> Receipt:
+    """Without `settles` the caller assembles them, and the daemon steps in only if it never does."""
+    batches = _batches(request, key_skill)
+    receipt = Receipt(list(request.issues))
+    if not batches:
+        return receipt
+    db, settings = home.db, home.config.otlp
+    if not settles:
+        settings = OtlpSettings(
+            rules=settings.rules, settle_seconds=_IMPORT_SECONDS, rootless_seconds=_IMPORT_SECONDS
+        )
+    rules = RULES.dump_json(settings.rules).decode()
+    with db.transaction():
+        home.skills()  # so that the journal holds the policies that are in force
+        decisions = journal.size(db)
+        arrived_at, now = timestamp(), time.time()
+        for trace_id, batch in batches.items():
+            key = spans.trace_key(home.keys, owner, trace_id)
+            if spans.is_erased(db, key):
+                receipt.issues += [Issue(f"trace {trace_id}", _ERASED)] * batch.count
+                continue
+            [(id_, size)] = db.execute(
+                """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span)
+                   VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
+                (trace_id, owner, key, arrived_at, decisions, rules, now),
+            ).fetchall()
+            if size > MAX_TRACE_BYTES:
+                receipt.issues += [Issue(f"trace {trace_id}", _FULL)] * batch.count
+                batch = _labels_only(batch)
+            _add(db, id_, batch, settings, now)
+            receipt.traces.append(id_)
+    return receipt
+
+
+def _batches(request: Request, key_skill: str | None) -> dict[str, _Batch]:
+    batches: dict[str, _Batch] = {}
+    for raw in request.spans:
+        span = span_of(raw, key_skill)
+        if span.kind == "other" and span.parent and not span.agent and not span.has_labels():
+            continue
+        batch = batches.setdefault(raw.trace_id.hex(), _Batch())
+        batch.count += 1
+        batch.rooted |= not span.parent
+        if span.kind != "other":
+            batch.keep(span)
+        elif span.agent or span.has_labels():
+            batch.labelled |= has_own_labels(raw)
+            # With nothing else left, the copies that an inner span inherits become one row.
+            batch.keep(replace(span, id="", parent="-", start=0, end=0) if _is_inherited(span) else span)
+    for trace_id in request.damaged:
+        batch = batches.setdefault(trace_id.hex(), _Batch())
+        batch.keep(Span(levels=[PrivacyLevel.PRIVATE]))
+        batch.labelled = True
+    return batches
+
+
+def _is_inherited(span: Span) -> bool:
+    return bool(span.parent) and span.success is None and span.confidence is None
+
+
+def _labels_only(batch: _Batch) -> _Batch:
+    labels = _Batch(rooted=batch.rooted)
+    for span in batch.kept:
+        labels.keep(replace(span, id="", parent="-", kind="other", start=0, end=0, content={}))
+    return labels
+
+
+def _add(db: Database, id_: int, batch: _Batch, settings: OtlpSettings, now: float) -> None:
+    insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
+    added = sum(len(text) for digest, text in batch.rows if db.execute(insert, (id_, digest, text)).rowcount)
+    # A unit that exists is not kept waiting by a stream of late spans: one of them may tighten it.
+    db.execute(
+        """UPDATE span_traces SET
+               rooted = rooted OR :rooted, labelled = labelled OR :labelled, size = size + :added,
+               revision = revision + 1, last_span = :now,
+               due = CASE WHEN run THEN min(coalesce(due, :settled), :settled)
+                          WHEN rooted OR :rooted THEN :settled ELSE :late END
+           WHERE id = :id AND (:added OR :rooted > rooted)""",
+        {
+            "id": id_,
+            "rooted": batch.rooted,
+            "labelled": batch.labelled,
+            "added": added,
+            "now": now,
+            "settled": now + settings.settle_seconds,
+            "late": now + settings.rootless_seconds,
+        },
+    )

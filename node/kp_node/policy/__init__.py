@@ -1,1 +1,0 @@
-"""Skills, and the privacy level that holds for each unit."""

@@ -1,0 +1,1 @@
+"""Importing, revising and sharing procedures."""

@@ -1,0 +1,1 @@
+"""Skills from the operator's files and from agents, and their tools."""

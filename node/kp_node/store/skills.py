@@ -1,0 +1,142 @@
+"""The skills that the operator installed, and the step that applies their policy to what is stored."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from kp_node.base.policy import Ceiling, Policy, policy_of, policy_without_skill, tightest
+from kp_node.store import journal, levels
+from kp_proto.errors import NotFoundError, ValidationError
+from kp_proto.skill_md import Skill, parse_skill, with_settings
+from kp_proto.units import GENERAL_DOMAIN
+from kp_runtime.database import Database
+
+parse = lru_cache(maxsize=4096)(parse_skill)
+
+
+@dataclass(frozen=True)
+class InstalledSkill:
+    text: str
+    skill: Skill
+    operator: Ceiling
+    policy: Policy
+
+    @property
+    def domain(self) -> str:
+        return self.skill.kp.domain or GENERAL_DOMAIN
+
+
+@dataclass(frozen=True)
+class Skills:
+    """Every installed skill at one moment."""
+
+    installed: Mapping[str, InstalledSkill]
+    without_skill: Policy
+
+    def policy(self, name: str | None) -> Policy:
+        return self.installed[name].policy if name and name in self.installed else self.without_skill
+
+    def require(self, name: str) -> InstalledSkill:
+        if name not in self.installed:
+            raise NotFoundError(f"no skill is named {name!r}: see `kp-node skills list`")
+        return self.installed[name]
+
+
+def load(db: Database, node: Ceiling) -> Skills:
+    """Read the skills, first tightening the stored units of any whose policy has changed (promise 2)."""
+    skills, changed = _read(db, node)
+    if changed:
+        with db.transaction():
+            skills, changed = _read(db, node)
+            for name in changed:
+                policy = skills.policy(name)
+                _apply(db, name, policy)
+                db.execute("UPDATE skills SET applied = ? WHERE name = ?", (_applied(policy), name))
+                journal.record(db, "policy", name, policy.settings())
+    return skills
+
+
+def install(db: Database, node: Ceiling, texts: Iterable[str]) -> None:
+    """Add skills or replace their SKILL.md. What `skills set` restricted stays restricted."""
+    with db.transaction():
+        for text in texts:
+            db.execute(
+                "INSERT INTO skills (name, text) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET text = ?2",
+                (parse(text).name, text),
+            )
+        load(db, node)
+
+
+def change(db: Database, node: Ceiling, name: str, wanted: Ceiling) -> InstalledSkill:
+    """Set a skill's privacy. Where its SKILL.md is stricter than that, the node's copy is rewritten."""
+    changes = wanted.model_dump(mode="json", exclude_none=True)
+    with db.transaction():
+        current = load(db, node).require(name)
+        settings = current.skill.kp
+        looser: dict[str, object] = {
+            key: changes[key]
+            for key in changes
+            if (written := getattr(settings, key)) is not None
+            and tightest(written, getattr(wanted, key)) != getattr(wanted, key)
+        }
+        if changes.get("privacy_level", "private") != "private" and not settings.knowledge_capture:
+            looser["knowledge_capture"] = True
+        if looser and current.skill.problems:
+            raise ValidationError(f"mend the SKILL.md of {name!r} first: {current.skill.problems[0]}")
+        text = with_settings(current.text, looser) if looser else current.text
+        operator = current.operator.model_dump(mode="json", exclude_none=True) | changes
+        db.sql.table("skills").update(name, {"text": text, "operator": json.dumps(operator)})
+        return load(db, node).installed[name]
+
+
+def apply_to_stored(db: Database, node: Ceiling, name: str) -> int:
+    """Give a skill's stored units its present policy, even where that is looser. Returns how many changed."""
+    with db.transaction():
+        count = levels.reset_skill(db, name, load(db, node).require(name).policy)
+        journal.record(db, "applied to stored", name, {"units": count})
+        return count
+
+
+def remove(db: Database, node: Ceiling, name: str) -> None:
+    """Uninstall a skill. Its units stay, as private."""
+    with db.transaction():
+        skills = load(db, node)
+        skills.require(name)
+        _apply(db, name, skills.without_skill)
+        db.sql.table("skills").delete(name)
+        journal.record(db, "skill removed", name, {})
+
+
+def _apply(db: Database, name: str, policy: Policy) -> None:
+    """A queued release was drawn under the old policy, so it is not sent under the new one."""
+    levels.tighten_skill(db, name, policy)
+    for (number,) in db.execute(
+        """DELETE FROM outbox WHERE (SELECT kind = 'patterns' AND entry ->> '$.skill' = ? FROM ledger
+                                     WHERE ledger.number = outbox.number) RETURNING number""",
+        (name,),
+    ).fetchall():
+        journal.record(
+            db, "not taken", f"entry {number}", {"cause": "its skill's policy changed while it waited"}
+        )
+
+
+def _read(db: Database, node: Ceiling) -> tuple[Skills, list[str]]:
+    installed, changed = {}, []
+    for name, text, operator, applied in db.execute(
+        "SELECT name, text, operator, applied FROM skills ORDER BY name"
+    ).fetchall():
+        installed[name] = _installed(text, operator, node)
+        if applied != _applied(installed[name].policy):
+            changed.append(name)
+    return Skills(installed, policy_without_skill(node)), changed
+
+
+@lru_cache(maxsize=4096)
+def _installed(text: str, operator: str, node: Ceiling) -> InstalledSkill:
+    skill, ceiling = parse(text), Ceiling.model_validate_json(operator)
+    return InstalledSkill(text, skill, ceiling, policy_of(skill, ceiling, node))
+
+
+def _applied(policy: Policy) -> str:
+    return json.dumps(policy.settings())
