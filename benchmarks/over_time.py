@@ -22,9 +22,10 @@ from itertools import pairwise, permutations
 from pathlib import Path
 from typing import Any
 
-from kp_coordinator import cycle_queue, enrolment, timetable
-from kp_coordinator.home import Home as CoordinatorHome
-from kp_coordinator.home import initialise
+from kp_coordinator.base.home import Home as CoordinatorHome
+from kp_coordinator.base.home import initialise
+from kp_coordinator.membership import enrolment
+from kp_coordinator.training import cycle_queue, timetable
 from kp_node.base.policy import Ceiling
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join

@@ -14,7 +14,7 @@ from statistics import mean
 import numpy as np
 import yaml
 
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.training.optimiser import Optimiser
 from kp_node.advice.advisor import Advisor
 from kp_node.advice.local import train_local
 from kp_node.base.encoder import Encoder, install_encoder

@@ -8,8 +8,8 @@ from pathlib import Path
 import click
 import typer
 
+from kp_coordinator.base.settings import CoordinatorSettings
 from kp_coordinator.cli import app as coordinator
-from kp_coordinator.settings import CoordinatorSettings
 from kp_node.cli import app as node
 from kp_proto import limits
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from kp_coordinator.cycle import Cycle
-from kp_coordinator.members import Member
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.membership.members import Member
+from kp_coordinator.training.cycle import Cycle
+from kp_coordinator.training.optimiser import Optimiser
 from kp_node.base.policy import Ceiling
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant

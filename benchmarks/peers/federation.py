@@ -12,8 +12,8 @@ from typing import Any
 import psutil
 
 from benchmarks.peers.splits import Json
-from kp_coordinator.enrolment import invite
-from kp_coordinator.home import initialise
+from kp_coordinator.base.home import initialise
+from kp_coordinator.membership.enrolment import invite
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
 from kp_node.demo.processes import Processes, free_ports

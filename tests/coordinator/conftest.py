@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kp_coordinator import members
+from kp_coordinator.membership import members
 from tests.coordinator.deployment import Deployment
 from tests.coordinator.scripted import Scripted
 from tests.programs import wait_until

@@ -6,8 +6,8 @@ import socket
 import subprocess
 import sys
 
-from kp_coordinator import enrolment
-from kp_coordinator.home import Home, initialise
+from kp_coordinator.base.home import Home, initialise
+from kp_coordinator.membership import enrolment
 from tests.programs import wait_until
 
 TOOLS = ("lookup", "refund", "reply")
@@ -39,7 +39,7 @@ class Deployment:
     def spawn(self, *arguments, stderr=subprocess.PIPE):
         source = "import datetime\n"
         for name, value in self.constants.items():
-            source += f"import kp_coordinator.{name.partition('.')[0]}; kp_coordinator.{name} = {value}\n"
+            source += f"import kp_coordinator.{name.rpartition('.')[0]}; kp_coordinator.{name} = {value}\n"
         source += "from kp_coordinator.cli import main; main()"
         process = subprocess.Popen(
             [sys.executable, "-c", source, "--home", self.path, *map(str, arguments)],

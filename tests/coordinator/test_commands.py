@@ -5,9 +5,9 @@ import httpx
 import pytest
 from grpc import StatusCode
 
-from kp_coordinator import cycle_queue, models
-from kp_coordinator.home import initialise
-from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.base.home import initialise
+from kp_coordinator.base.settings import CoordinatorSettings
+from kp_coordinator.training import cycle_queue, models
 from kp_proto.errors import KPError, ValidationError
 from tests.coordinator.deployment import TOOLS
 from tests.coordinator.scripted import Scripted

@@ -5,8 +5,9 @@ import threading
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from kp_coordinator import cycle_queue, members, models
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.membership import members
+from kp_coordinator.training import cycle_queue, models
+from kp_coordinator.training.optimiser import Optimiser
 from kp_proto import cycle
 from kp_proto.advisor import DEFAULT_ENCODER, Shape
 from kp_proto.identity import identity_of, sign

@@ -9,7 +9,7 @@ from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
-from kp_coordinator.flower.fleet import BODY_LIMITS
+from kp_coordinator.transport.flower.fleet import BODY_LIMITS
 from tests.coordinator.deployment import finished
 from tests.coordinator.scripted import Scripted
 from tests.programs import wait_until

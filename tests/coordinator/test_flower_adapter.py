@@ -11,11 +11,11 @@ from flwr.app import ConfigRecord, Message, RecordDict
 from flwr.common.constant import Status
 from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
 
-from kp_coordinator.authority import new_key
-from kp_coordinator.flower.fleet import BODY_LIMITS
-from kp_coordinator.flower.grid import open_run
-from kp_coordinator.flower.link import Link
-from kp_coordinator.members import Member
+from kp_coordinator.base.authority import new_key
+from kp_coordinator.membership.members import Member
+from kp_coordinator.transport.flower.fleet import BODY_LIMITS
+from kp_coordinator.transport.flower.grid import open_run
+from kp_coordinator.transport.flower.link import Link
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_a_node_whose_heartbeats_stop_is_gone(link):
 
 def test_the_daemon_has_telemetry_off_and_imports_neither_torch_nor_the_node():
     check = (
-        "import os, sys; os.environ['FLWR_TELEMETRY_ENABLED'] = '1'; import kp_coordinator.daemon;"
+        "import os, sys; os.environ['FLWR_TELEMETRY_ENABLED'] = '1'; import kp_coordinator.daemon.serving;"
         "assert not {'torch', 'kp_node'} & set(sys.modules);"
         "from flwr.supercore import telemetry;"
         "assert telemetry.FLWR_TELEMETRY_ENABLED == '0'"

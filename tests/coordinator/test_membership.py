@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from grpc import StatusCode
 
-from kp_coordinator.authority import Authority, new_key
+from kp_coordinator.base.authority import Authority, new_key
 from kp_proto.identity import fingerprint, identity_of
 from kp_proto.wire.membership_pb2 import FetchModelRequest, SyncRequest
 from tests.coordinator.scripted import Scripted, call

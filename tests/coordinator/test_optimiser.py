@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.training.optimiser import Optimiser
 from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ROUNDS, OUTCOMES, UNITS, Shape
 from kp_proto.masking import SIGMA
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from kp_coordinator import members
+from kp_coordinator.membership import members
 from kp_coordinator.pool import mirror, parts
 from kp_proto.errors import KPError
 from kp_proto.limits import MAX_CONTRIBUTION_BYTES, MAX_PATTERN_MS, MAX_RELEASE_PATTERNS

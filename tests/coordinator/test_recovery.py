@@ -9,8 +9,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from kp_coordinator import background as background_tasks
-from kp_coordinator.metrics import Metrics
+from kp_coordinator.daemon import background as background_tasks
+from kp_coordinator.daemon.metrics import Metrics
 from tests.coordinator.deployment import finished
 from tests.coordinator.scripted import Scripted
 from tests.coordinator.test_cycles import at, expected_weights
@@ -94,7 +94,7 @@ def is_closed(connection):
 
 
 def test_slow_and_idle_strangers_are_cut_off_and_members_are_not(deployment, background):
-    deployment.constants = {"connections.MAX_STRANGER_SECONDS": "2"}
+    deployment.constants = {"transport.connections.MAX_STRANGER_SECONDS": "2"}
     member = Scripted(deployment.init().start().invite("org")).enrol().activate()
     parked = background(member.pull)
 
@@ -109,8 +109,8 @@ def test_slow_and_idle_strangers_are_cut_off_and_members_are_not(deployment, bac
 
 def test_strangers_displace_only_each_other(deployment, federate):
     deployment.constants = {
-        "connections.MAX_STRANGER_SECONDS": "600",
-        "connections.MAX_STRANGER_CONNECTIONS": "8",
+        "transport.connections.MAX_STRANGER_SECONDS": "600",
+        "transport.connections.MAX_STRANGER_CONNECTIONS": "8",
     }
     federate(deployment.init().start(), 3)
     deployment.add_model("a")
@@ -125,8 +125,8 @@ def test_strangers_displace_only_each_other(deployment, federate):
 
 def test_both_ports_show_a_renewed_certificate_without_a_restart(deployment):
     deployment.constants = {
-        "authority.CERTIFICATE_LIFETIME": "datetime.timedelta(seconds=6)",
-        "daemon._RENEWAL_SECONDS": "0.1",
+        "base.authority.CERTIFICATE_LIFETIME": "datetime.timedelta(seconds=6)",
+        "daemon.serving._RENEWAL_SECONDS": "0.1",
     }
     member = Scripted(deployment.init().invite("org"))
     (deployment.path / "server.pem").unlink()

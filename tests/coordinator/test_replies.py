@@ -6,9 +6,9 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kp_coordinator.cycle import Cycle
-from kp_coordinator.members import Member
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.membership.members import Member
+from kp_coordinator.training.cycle import Cycle
+from kp_coordinator.training.optimiser import Optimiser
 from kp_proto.advisor import Shape
 from kp_proto.cycle import hash_plan, hash_round, sign_key, sign_update
 from kp_proto.identity import identity_of

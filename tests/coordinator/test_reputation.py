@@ -2,9 +2,9 @@ import re
 
 import pytest
 
-from kp_coordinator import members
-from kp_coordinator.rates import Rates
-from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.base.settings import CoordinatorSettings
+from kp_coordinator.membership import members
+from kp_coordinator.membership.rates import Rates
 from kp_proto.errors import RateLimitError
 from kp_proto.patterns import pattern_id
 from kp_proto.units import load_unit

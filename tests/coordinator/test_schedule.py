@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from kp_coordinator import cycle_queue, drafts, models, timetable
+from kp_coordinator.training import cycle_queue, drafts, models, timetable
 from kp_proto.advisor import DEFAULT_ENCODER, Shape
 from kp_proto.wire.cycle_pb2 import REFUSAL_HOURS, Reply
 from kp_runtime.schedule import Schedule

@@ -4,7 +4,7 @@ import socket
 import grpc
 import pytest
 
-from kp_coordinator import members
+from kp_coordinator.membership import members
 from tests.coordinator.scripted import Scripted
 from tests.coordinator.test_versions import publish
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kp_coordinator import cycle_queue, drafts, models, sums
+from kp_coordinator.training import cycle_queue, drafts, models, sums
 from kp_proto import cycle
 from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ENCODER, OUTCOMES, UNITS, Shape
 from kp_proto.errors import KPError

@@ -12,7 +12,7 @@ from urllib.request import urlopen
 import pytest
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from kp_coordinator.authority import Authority
+from kp_coordinator.base.authority import Authority
 from kp_node.admin import doctor
 from kp_node.audit import entries
 from kp_node.base.config import FederationSettings

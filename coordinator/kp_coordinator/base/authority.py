@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from kp_coordinator.settings import as_address
+from kp_coordinator.base.settings import as_address
 from kp_proto.errors import ValidationError
 from kp_runtime.files import write_private
 

@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
-from kp_coordinator.schema import FORMAT
-from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.base.schema import FORMAT
+from kp_coordinator.base.settings import CoordinatorSettings
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_runtime.database import Database
 from kp_runtime.files import daemon_is_running, make_private_folder, write_private
@@ -40,7 +40,7 @@ class Home:
 
 def initialise(path: Path, choices: dict[str, object]) -> Home:
     """Make a home, or finish a half-made one. Whatever is already there is kept."""
-    from kp_coordinator.authority import Authority
+    from kp_coordinator.base.authority import Authority
 
     settings = CoordinatorSettings.parse(choices)
     if not (path / SETTINGS).exists():

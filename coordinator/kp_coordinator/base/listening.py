@@ -3,7 +3,7 @@
 import os
 import socket
 
-from kp_coordinator.settings import Address, CoordinatorSettings
+from kp_coordinator.base.settings import Address, CoordinatorSettings
 from kp_proto.errors import PortError
 
 _BACKLOG = 2048

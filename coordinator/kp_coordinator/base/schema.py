@@ -4,7 +4,7 @@ from importlib.resources import files
 
 from kp_runtime.database import Database, Format
 
-FORMAT = Format.read(b"KPCO", files("kp_coordinator") / "migrations")
+FORMAT = Format.read(b"KPCO", files("kp_coordinator.base") / "migrations")
 
 
 def revision(database: Database) -> int:

@@ -82,7 +82,9 @@ class CoordinatorSettings(Settings):
         return ports
 
     def as_toml(self) -> str:
-        template = Template(files("kp_coordinator").joinpath("coordinator.toml").read_text(encoding="utf-8"))
+        template = Template(
+            files("kp_coordinator.base").joinpath("coordinator.toml").read_text(encoding="utf-8")
+        )
         listen = f'listen = "{self.listen}"' if self.listen else '# listen = "0.0.0.0"'
         port = self.operations_port
         operations = f"operations_port = {port}" if port else "# operations_port = 7445"

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
-    from kp_coordinator.home import Home
+    from kp_coordinator.base.home import Home
 
 
 def open_home(context: typer.Context) -> "Home":
-    from kp_coordinator.home import Home
+    from kp_coordinator.base.home import Home
 
     return Home(context.obj)

@@ -17,7 +17,7 @@ def invite(
     as_json: JsonOption = False,
 ) -> None:
     """Print a token that lets one node join, once."""
-    from kp_coordinator import enrolment
+    from kp_coordinator.membership import enrolment
 
     token, expires_at = enrolment.invite(open_home(context), name, hours)
     if as_json:
@@ -29,8 +29,8 @@ def invite(
 
 def members(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the members, with their KP-REP scores and tiers, and the invitations."""
-    from kp_coordinator import reputation
-    from kp_coordinator.members import standings
+    from kp_coordinator.membership import reputation
+    from kp_coordinator.membership.members import standings
     from kp_proto.identity import fingerprint
 
     home = open_home(context)
@@ -59,7 +59,7 @@ def members(context: typer.Context, as_json: JsonOption = False) -> None:
 
 def revoke(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
     """End a membership or an invitation, at once and on open connections too."""
-    from kp_coordinator.members import revoke
+    from kp_coordinator.membership.members import revoke
 
     revoke(open_home(context).database, name)
     if as_json:

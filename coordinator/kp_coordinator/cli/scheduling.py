@@ -40,8 +40,8 @@ def schedule(
     as_json: JsonOption = False,
 ) -> None:
     """Show or set the slots at which models are trained. A slot trains only when that is worth it."""
-    from kp_coordinator import timetable
-    from kp_coordinator.home import SETTINGS
+    from kp_coordinator.base.home import SETTINGS
+    from kp_coordinator.training import timetable
 
     given = {"schedule": cron, "timezone": timezone, "longest_wait_days": longest_wait}
     changes: dict[str, object] = {key: value for key, value in given.items() if value is not None}

@@ -11,7 +11,7 @@ from kp_coordinator.cli.context import open_home
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say, start_logging
 
 if TYPE_CHECKING:
-    from kp_coordinator.home import Home
+    from kp_coordinator.base.home import Home
 
 
 def init(
@@ -28,7 +28,7 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Create the settings, a private certificate authority and the database. No key is ever replaced."""
-    from kp_coordinator.home import initialise
+    from kp_coordinator.base.home import initialise
 
     choices = {"host": host, "rpc_port": rpc_port, "fleet_port": fleet_port, "listen": listen}
     home = initialise(context.obj, {key: value for key, value in choices.items() if value is not None})
@@ -43,7 +43,7 @@ def run(context: typer.Context) -> None:
     """Serve members and run cycles, until SIGTERM or Ctrl-C."""
     for number in (signal.SIGTERM, signal.SIGINT):  # until the daemon is up and handles them itself
         signal.signal(number, lambda *_: sys.exit(0))
-    from kp_coordinator import running
+    from kp_coordinator.daemon import running
 
     start_logging()
     running.run(open_home(context))
@@ -51,9 +51,10 @@ def run(context: typer.Context) -> None:
 
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show whether the daemon is serving, who is connected, and when it will next train."""
-    from kp_coordinator import cycle_queue, members, models, timetable
-    from kp_coordinator.authority import read_witness_key
+    from kp_coordinator.base.authority import read_witness_key
+    from kp_coordinator.membership import members
     from kp_coordinator.pool import catalogue
+    from kp_coordinator.training import cycle_queue, models, timetable
     from kp_proto.identity import fingerprint, identity_of
 
     home = open_home(context)

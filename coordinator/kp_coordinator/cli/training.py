@@ -11,7 +11,7 @@ from kp_proto.limits import MAX_ROUNDS
 from kp_runtime.terminal import JsonOption, new_app, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
-    from kp_coordinator.cycle_queue import Report
+    from kp_coordinator.training.cycle_queue import Report
 
 models_app = new_app("The models that the federation trains: one for each shared skill.")
 
@@ -23,7 +23,7 @@ def add_model(
     as_json: JsonOption = False,
 ) -> None:
     """Offer a model with a skill's name and tools. Adding it again changes the tools."""
-    from kp_coordinator import models
+    from kp_coordinator.training import models
 
     home = open_home(context)
     model = models.add(home.database, path, home.settings.encoder)
@@ -36,7 +36,7 @@ def add_model(
 @models_app.command("list")
 def list_models(context: typer.Context, as_json: JsonOption = False) -> None:
     """List the models and their latest versions."""
-    from kp_coordinator import models
+    from kp_coordinator.training import models
 
     found = models.listings(open_home(context).database)
     if as_json:
@@ -57,7 +57,7 @@ def model_history(
     as_json: JsonOption = False,
 ) -> None:
     """List the versions that are kept, newest first."""
-    from kp_coordinator import models
+    from kp_coordinator.training import models
 
     database = open_home(context).database
     names = [model.name for model in models.listings(database)] if name is None else [name]
@@ -79,7 +79,7 @@ def roll_back(
     as_json: JsonOption = False,
 ) -> None:
     """Publish an earlier version again, under a new number. Every node gets it, at once or on its return."""
-    from kp_coordinator import running
+    from kp_coordinator.daemon import running
 
     record = running.roll_back(open_home(context), name, version)
     if as_json:
@@ -97,7 +97,7 @@ def train(
     as_json: JsonOption = False,
 ) -> None:
     """Run a cycle now, and publish its model to every member."""
-    from kp_coordinator import running
+    from kp_coordinator.daemon import running
 
     outcomes = running.train(open_home(context), name, rounds, warn)
     reports = [outcome.report for outcome in outcomes if outcome.report]

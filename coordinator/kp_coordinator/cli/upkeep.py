@@ -12,7 +12,7 @@ from kp_runtime.terminal import JsonOption, print_json, say, warn
 
 def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
     """Check the settings, permissions, disk, database, certificate and ports, and say how to mend them."""
-    from kp_coordinator.doctor import examine
+    from kp_coordinator.daemon.doctor import examine
     from kp_runtime.checks import report
 
     report(examine(context.obj), as_json)
@@ -24,7 +24,7 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Save the settings, keys and database in one file. The daemon may be running."""
-    from kp_coordinator import backups
+    from kp_coordinator.daemon import backups
 
     backups.backup(open_home(context), file)
     if as_json:
@@ -39,7 +39,7 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Make a backup the home, with the daemon stopped. What was there is moved to `replaced-…` inside it."""
-    from kp_coordinator import backups
+    from kp_coordinator.daemon import backups
 
     restored = backups.restore(file, context.obj)
     if as_json:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from threading import Event
 
-from kp_coordinator import timetable
+from kp_coordinator.training import timetable
 from kp_runtime import scheduler
 from kp_runtime.database import Database
 from kp_runtime.schedule import Schedule

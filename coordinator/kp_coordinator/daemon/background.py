@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
-from kp_coordinator.metrics import Metrics
+from kp_coordinator.daemon.metrics import Metrics
 from kp_proto.errors import KPError
 
 _FIRST_RETRY_SECONDS, _LAST_RETRY_SECONDS = 0.5, 30.0

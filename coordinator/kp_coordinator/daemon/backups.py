@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from kp_coordinator import members, models
-from kp_coordinator.authority import KEY_FILES, Authority
-from kp_coordinator.home import DATABASE, SETTINGS, Home
-from kp_coordinator.schema import FORMAT
+from kp_coordinator.base.authority import KEY_FILES, Authority
+from kp_coordinator.base.home import DATABASE, SETTINGS, Home
+from kp_coordinator.base.schema import FORMAT
+from kp_coordinator.membership import members
+from kp_coordinator.training import models
 from kp_proto.clock import timestamp
 from kp_runtime.backup import restoring, write_backup
 from kp_runtime.database import Database

@@ -10,10 +10,10 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from kp_coordinator import models
-from kp_coordinator.authority import Authority, renewal_time
-from kp_coordinator.home import SETTINGS, Home
-from kp_coordinator.listening import endpoint, listen
+from kp_coordinator.base.authority import Authority, renewal_time
+from kp_coordinator.base.home import SETTINGS, Home
+from kp_coordinator.base.listening import endpoint, listen
+from kp_coordinator.training import models
 from kp_proto.errors import KPError, NotFoundError, PortError
 from kp_runtime import checks
 from kp_runtime.checks import Check

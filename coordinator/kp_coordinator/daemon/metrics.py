@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge
 
-from kp_coordinator.cycle import Cycle
+from kp_coordinator.training.cycle import Cycle
 
 
 class Metrics:

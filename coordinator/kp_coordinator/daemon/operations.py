@@ -7,10 +7,11 @@ from datetime import datetime
 
 from prometheus_client import Metric
 
-from kp_coordinator import cycle_queue, members, models, timetable
-from kp_coordinator.home import Home
-from kp_coordinator.metrics import Metrics
+from kp_coordinator.base.home import Home
+from kp_coordinator.daemon.metrics import Metrics
+from kp_coordinator.membership import members
 from kp_coordinator.pool import catalogue
+from kp_coordinator.training import cycle_queue, models, timetable
 from kp_runtime.operations import serving
 
 

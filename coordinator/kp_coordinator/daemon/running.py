@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from kp_coordinator import cycle_queue, drafts, models
-from kp_coordinator.cycle_queue import Outcome
-from kp_coordinator.home import Home
+from kp_coordinator.base.home import Home
+from kp_coordinator.training import cycle_queue, drafts, models
+from kp_coordinator.training.cycle_queue import Outcome
 from kp_proto.errors import ValidationError
 from kp_runtime.files import daemon_is_running, daemon_lock
 
@@ -26,7 +26,7 @@ def _in_charge(home: Home) -> Iterator[None]:
 
 def run(home: Home) -> None:
     with _in_charge(home):
-        from kp_coordinator.daemon import serve
+        from kp_coordinator.daemon.serving import serve
 
         serve(home)
 
@@ -53,7 +53,7 @@ def train(home: Home, name: str | None, rounds: int | None, tell: Callable[[str]
     with ThreadPoolExecutor(1) as follower, _in_charge(home):
         outcomes = follower.submit(follow, cycle_queue.submit(home.database, name, rounds))
         tell("no daemon is running, so this command serves until the training is done")
-        from kp_coordinator.daemon import serve
+        from kp_coordinator.daemon.serving import serve
 
         serve(home, until_idle=True)
     return outcomes.result()

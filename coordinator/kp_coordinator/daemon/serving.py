@@ -7,23 +7,24 @@ import signal
 import time
 from contextlib import AsyncExitStack, suppress
 
-from kp_coordinator import cycle_queue, members, models
-from kp_coordinator.alarm import Alarm
-from kp_coordinator.authority import Authority
-from kp_coordinator.background import Background
-from kp_coordinator.flower.fleet import fleet_app
-from kp_coordinator.flower.link import Link
-from kp_coordinator.home import Home
-from kp_coordinator.listening import endpoint
-from kp_coordinator.metrics import Metrics
-from kp_coordinator.operations import operations_port
-from kp_coordinator.ports import ServerCertificate, fleet_port, rpc_port
-from kp_coordinator.rpc.membership import Membership
-from kp_coordinator.rpc.pool import Pool
-from kp_coordinator.rpc.witness import witness_handler
-from kp_coordinator.schema import revision
-from kp_coordinator.trainer import Trainer
-from kp_coordinator.witness import Witness
+from kp_coordinator.base.authority import Authority
+from kp_coordinator.base.home import Home
+from kp_coordinator.base.listening import endpoint
+from kp_coordinator.base.schema import revision
+from kp_coordinator.daemon.alarm import Alarm
+from kp_coordinator.daemon.background import Background
+from kp_coordinator.daemon.metrics import Metrics
+from kp_coordinator.daemon.operations import operations_port
+from kp_coordinator.daemon.trainer import Trainer
+from kp_coordinator.membership import members
+from kp_coordinator.membership.witness import Witness
+from kp_coordinator.training import cycle_queue, models
+from kp_coordinator.transport.flower.fleet import fleet_app
+from kp_coordinator.transport.flower.link import Link
+from kp_coordinator.transport.ports import ServerCertificate, fleet_port, rpc_port
+from kp_coordinator.transport.rpc.membership import Membership
+from kp_coordinator.transport.rpc.pool import Pool
+from kp_coordinator.transport.rpc.witness import witness_handler
 
 _TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database
 _SLOW_TICK_SECONDS = 1

@@ -6,15 +6,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kp_coordinator import cycle_queue, drafts, members, models
-from kp_coordinator.cycle import Cycle, CycleError
-from kp_coordinator.cycle_queue import Report, Request
-from kp_coordinator.flower.grid import open_run
-from kp_coordinator.flower.link import Link
-from kp_coordinator.flower.strategy import MaskedSum
-from kp_coordinator.home import Home
-from kp_coordinator.metrics import Metrics
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.base.home import Home
+from kp_coordinator.daemon.metrics import Metrics
+from kp_coordinator.membership import members
+from kp_coordinator.training import cycle_queue, drafts, models
+from kp_coordinator.training.cycle import Cycle, CycleError
+from kp_coordinator.training.cycle_queue import Report, Request
+from kp_coordinator.training.optimiser import Optimiser
+from kp_coordinator.transport.flower.grid import open_run
+from kp_coordinator.transport.flower.link import Link
+from kp_coordinator.transport.flower.strategy import MaskedSum
 from kp_proto.advisor import Shape
 from kp_proto.errors import KPError
 

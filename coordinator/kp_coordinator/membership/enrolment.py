@@ -8,10 +8,10 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat, load_pem_public_key
 
-from kp_coordinator import members, reputation
-from kp_coordinator.authority import CERTIFICATE_LIFETIME, Authority, new_key
-from kp_coordinator.home import Home
-from kp_coordinator.schema import advance_revision
+from kp_coordinator.base.authority import CERTIFICATE_LIFETIME, Authority, new_key
+from kp_coordinator.base.home import Home
+from kp_coordinator.base.schema import advance_revision
+from kp_coordinator.membership import members, reputation
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, ConflictError, ForbiddenError, ValidationError

@@ -7,7 +7,7 @@ from typing import Literal
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
-from kp_coordinator.schema import advance_revision
+from kp_coordinator.base.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
 from kp_proto.limits import MAX_COHORT

@@ -1,7 +1,7 @@
 """How often each member may write to the pool: a token bucket whose size is set by the member's tier."""
 
-from kp_coordinator.reputation import Tier
-from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.base.settings import CoordinatorSettings
+from kp_coordinator.membership.reputation import Tier
 from kp_proto.errors import RateLimitError
 
 

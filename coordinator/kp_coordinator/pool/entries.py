@@ -7,9 +7,9 @@ import hmac
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from kp_coordinator import reputation
+from kp_coordinator.base.schema import advance_revision
+from kp_coordinator.membership import reputation
 from kp_coordinator.pool.merge import Part, common_domain, merge
-from kp_coordinator.schema import advance_revision
 from kp_proto.patterns import as_unit
 from kp_proto.units import Unit, load_unit
 from kp_proto.wire.pool_pb2 import PatternRelease

@@ -3,7 +3,7 @@
 import secrets
 from contextlib import closing
 
-from kp_coordinator import reputation
+from kp_coordinator.membership import reputation
 from kp_proto.limits import MAX_MIRROR_PAGE_BYTES, MAX_PAGE_ENTRIES
 from kp_proto.wire import pool_pb2 as wire
 from kp_runtime.database import Database

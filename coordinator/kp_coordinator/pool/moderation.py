@@ -1,6 +1,6 @@
 """What the coordinator's operator can do to the pool."""
 
-from kp_coordinator import members
+from kp_coordinator.membership import members
 from kp_coordinator.pool import entries, parts, votes
 from kp_proto.errors import ConflictError, NotFoundError
 from kp_runtime.database import Database

@@ -1,6 +1,6 @@
 """Validation votes, and the quarantine that enough of them bring."""
 
-from kp_coordinator import reputation
+from kp_coordinator.membership import reputation
 from kp_coordinator.pool import arrivals, entries
 from kp_proto.errors import ConflictError, NotFoundError
 from kp_proto.limits import MAX_VOTE_POINTS

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 from google.protobuf.message import DecodeError
 
-from kp_coordinator import sums
-from kp_coordinator.drafts import Draft
-from kp_coordinator.members import Member
-from kp_coordinator.optimiser import Optimiser
+from kp_coordinator.membership.members import Member
+from kp_coordinator.training import sums
+from kp_coordinator.training.drafts import Draft
+from kp_coordinator.training.optimiser import Optimiser
 from kp_proto.advisor import Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError

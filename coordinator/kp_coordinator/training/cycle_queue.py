@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
-from kp_coordinator import models
-from kp_coordinator.home import Home
+from kp_coordinator.base.home import Home
+from kp_coordinator.training import models
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError
 from kp_proto.limits import MAX_CYCLE_RECORDS

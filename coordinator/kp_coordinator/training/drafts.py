@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass
 from datetime import datetime
 
-from kp_coordinator import models, timetable
+from kp_coordinator.training import models, timetable
 from kp_proto.advisor import Shape
 from kp_runtime.database import Database
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from kp_coordinator.schema import advance_revision
+from kp_coordinator.base.schema import advance_revision
 from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, NotFoundError, ValidationError

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from kp_coordinator import cycle_queue
-from kp_coordinator.schema import advance_revision
+from kp_coordinator.base.schema import advance_revision
+from kp_coordinator.training import cycle_queue
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
 from kp_runtime.schedule import Schedule

@@ -10,10 +10,10 @@ import grpc
 from cryptography.hazmat.primitives.serialization import Encoding
 from starlette.types import ASGIApp
 
-from kp_coordinator.authority import Authority
-from kp_coordinator.connections import GRACE_SECONDS, serving
-from kp_coordinator.listening import endpoint, listen
-from kp_coordinator.settings import CoordinatorSettings
+from kp_coordinator.base.authority import Authority
+from kp_coordinator.base.listening import endpoint, listen
+from kp_coordinator.base.settings import CoordinatorSettings
+from kp_coordinator.transport.connections import GRACE_SECONDS, serving
 from kp_proto.errors import PortError
 from kp_proto.limits import MAX_MESSAGE_BYTES, MAX_STRANGER_SECONDS
 

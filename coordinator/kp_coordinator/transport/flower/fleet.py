@@ -31,9 +31,9 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kp_coordinator import members
-from kp_coordinator.flower.link import Link, Session
-from kp_coordinator.witness import Witness
+from kp_coordinator.membership import members
+from kp_coordinator.membership.witness import Witness
+from kp_coordinator.transport.flower.link import Link, Session
 from kp_proto.limits import MAX_CALL_BYTES, MAX_MESSAGE_BYTES
 from kp_runtime.database import Database
 

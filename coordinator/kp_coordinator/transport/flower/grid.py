@@ -25,7 +25,7 @@ from flwr.supercore.task_identity import TaskIdentity
 from flwr.superlink.servicer.control import control_handlers
 from flwr.superlink.servicer.runtime import runtime_handlers
 
-from kp_coordinator.flower.link import ACCOUNT, Letter, Link, Session
+from kp_coordinator.transport.flower.link import ACCOUNT, Letter, Link, Session
 
 _TASK_HEARTBEAT_SECONDS = 10  # Flower fails a run after 60 s without one
 

@@ -19,7 +19,7 @@ from flwr.supercore.constant import NodeStatus
 from flwr.superlink.main import create_app
 from flwr.superlink.servicer.control import control_handlers
 
-from kp_coordinator.members import Member
+from kp_coordinator.membership.members import Member
 
 ACCOUNT = AccountInfo(flwr_aid=NOOP_FLWR_AID, account_name=NOOP_ACCOUNT_NAME)
 

@@ -6,10 +6,10 @@ from flwr.app import ArrayRecord, ConfigRecord, Message, RecordDict
 from flwr.serverapp import Grid
 from flwr.serverapp.strategy import Strategy
 
-from kp_coordinator.cycle import Cycle, CycleError
-from kp_coordinator.cycle_queue import STOPPED
-from kp_coordinator.flower.link import Link
-from kp_coordinator.members import Member
+from kp_coordinator.membership.members import Member
+from kp_coordinator.training.cycle import Cycle, CycleError
+from kp_coordinator.training.cycle_queue import STOPPED
+from kp_coordinator.transport.flower.link import Link
 from kp_proto.cycle import FIELD, OFFER, RECORD, ROUND
 
 

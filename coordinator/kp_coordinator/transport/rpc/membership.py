@@ -6,11 +6,12 @@ from contextlib import suppress
 
 import grpc
 
-from kp_coordinator import enrolment, members, models, timetable
-from kp_coordinator.authority import Authority
-from kp_coordinator.rpc.calls import StoppingError, unary
-from kp_coordinator.schema import revision
-from kp_coordinator.witness import Witness
+from kp_coordinator.base.authority import Authority
+from kp_coordinator.base.schema import revision
+from kp_coordinator.membership import enrolment, members
+from kp_coordinator.membership.witness import Witness
+from kp_coordinator.training import models, timetable
+from kp_coordinator.transport.rpc.calls import StoppingError, unary
 from kp_proto.errors import NotFoundError
 from kp_proto.identity import PROTOCOL
 from kp_proto.wire import membership_pb2 as wire

@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 
-from kp_coordinator import members, reputation
+from kp_coordinator.base.settings import CoordinatorSettings
+from kp_coordinator.membership import members, reputation
+from kp_coordinator.membership.rates import Rates
+from kp_coordinator.membership.witness import Witness
 from kp_coordinator.pool import mirror, parts, votes
-from kp_coordinator.rates import Rates
-from kp_coordinator.rpc.calls import R, unary
-from kp_coordinator.settings import CoordinatorSettings
-from kp_coordinator.witness import Witness
+from kp_coordinator.transport.rpc.calls import R, unary
 from kp_proto.wire import pool_pb2 as wire
 from kp_runtime.database import Database
 

@@ -4,9 +4,9 @@ import asyncio
 
 import grpc
 
-from kp_coordinator import members
-from kp_coordinator.rpc.calls import unary
-from kp_coordinator.witness import Witness
+from kp_coordinator.membership import members
+from kp_coordinator.membership.witness import Witness
+from kp_coordinator.transport.rpc.calls import unary
 from kp_proto.wire import witness_pb2 as wire
 from kp_runtime.database import Database
 

@@ -1,0 +1,1 @@
+"""What every layer may use: the home, its settings, its database and its authority."""

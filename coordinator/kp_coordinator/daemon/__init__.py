@@ -1,0 +1,1 @@
+"""The running coordinator, and the checks and backups of its home."""

@@ -1,0 +1,1 @@
+"""Who belongs to the federation, and what the coordinator holds about each member."""

@@ -1,0 +1,1 @@
+"""Shared models, and the cycles that train them. Nothing here opens a socket."""

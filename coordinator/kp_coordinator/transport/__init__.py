@@ -1,0 +1,1 @@
+"""The two ports that members dial: gRPC, and Flower's Fleet API."""
