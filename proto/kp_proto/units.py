@@ -90,8 +90,14 @@ class Metadata(_Part):
     x_quality: Quality | None = None
 
 
-# What a node fills in on arrival, and so no part of what the sender said.
-_SET_ON_ARRIVAL: Final[dict[str, Any]] = {
+# What a node fills in on arrival, and what describes a run without being part of it. Two loads of one record
+# may differ in these and still be the same unit.
+_NOT_CONTENT: Final[dict[str, Any]] = {
+    "x_subject_id": True,
+    "x_token_usage": True,
+    "x_tool_definitions": True,
+    "x_advice_given": True,
+    "x_experiment_arm": True,
     "source_skill": True,
     "x_skill": True,
     "metadata": {
@@ -115,7 +121,7 @@ class _Unit(_Part):
 
     def content_digest(self) -> bytes:
         """A SHA-256 that is equal for two loads of one record, whatever a node has since filled in."""
-        content = self.__pydantic_serializer__.to_json(self, exclude=_SET_ON_ARRIVAL, exclude_none=True)
+        content = self.__pydantic_serializer__.to_json(self, exclude=_NOT_CONTENT, exclude_none=True)
         return hashlib.sha256(content).digest()
 
 
@@ -163,6 +169,35 @@ class KnowledgeGraphDelta(_Part):
     relationships: list[Relationship]
 
 
+class TokenUsage(_Part):
+    """The totals of a run's calls to its model. Cached tokens are part of `input_tokens`."""
+
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cached_tokens: Count | None = None
+    model_calls: Count | None = None
+
+
+class ToolDefinition(_Part):
+    """A tool that the model was offered."""
+
+    name: ToolName
+    description: str | None = None
+    parameters: JsonObject | None = None
+
+
+class AdviceGiven(_Part):
+    """A shortlist that the agent was given, when its run had `after_steps` steps."""
+
+    after_steps: Count
+    shortlist: list[ToolName]
+    offered: list[ToolName] | None = None
+    """The tools that the model was then shown, where these were not just the shortlist."""
+    tool_count: Count | None = None
+    """How many tools the agent has in all."""
+    reply_probability: Fraction | None = None
+
+
 class ReasoningTrace(_Unit):
     """One run of an agent."""
 
@@ -175,6 +210,12 @@ class ReasoningTrace(_Unit):
     outcome: Outcome
     knowledge_graph_delta: KnowledgeGraphDelta | None = None
     x_conversation_id: str | None = None
+    x_subject_id: str | None = None
+    """The person, such as a customer, whom the conversation is about."""
+    x_token_usage: TokenUsage | None = None
+    x_tool_definitions: list[ToolDefinition] | None = None
+    x_advice_given: list[AdviceGiven] | None = None
+    x_experiment_arm: Literal["advised", "withheld"] | None = None
 
 
 def _private_metadata() -> Metadata:

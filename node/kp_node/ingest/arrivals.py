@@ -8,10 +8,11 @@ from enum import Enum
 from kp_node.base import quality
 from kp_node.base.policy import Policy
 from kp_node.home import Home
-from kp_node.store import index, levels, outcomes, privacy_units
+from kp_node.store import index, levels, outcomes, privacy_units, unit_rows
 from kp_node.store import units as stored_units
 from kp_node.store.privacy_units import TraceKeys
 from kp_node.store.skills import Skills
+from kp_node.store.unit_rows import UnitRow
 from kp_proto.clock import timestamp
 from kp_proto.levels import PrivacyLevel, Visibility, strictest
 from kp_proto.skill_md import skill_name_of, skill_reference
@@ -127,8 +128,8 @@ class _Batch:
     now: str
 
     def store(self, arrival: _Arrival) -> Result:
-        if seq := self.home.db.value("SELECT seq FROM units WHERE id = ?", (arrival.unit.id,)):
-            result = self._meet_stored(arrival, seq)
+        if row := unit_rows.find(self.home.db, arrival.unit.id):
+            result = self._meet_stored(arrival, row)
             self.writer.recent.refresh()
             return result
         self._insert(arrival)
@@ -143,21 +144,18 @@ class _Batch:
                 self.home.db, self.home.keys, unit, arrival.keys, self.sender, policy
             )
             self._score(unit, arrival.keys, arrival.terms, audience)
-        metadata = unit.metadata
-        inserted = db.execute(
-            """INSERT INTO units (id, type, skill, owner, privacy_unit, privacy_level, visibility,
-                                  own_privacy_level, own_visibility, digest, stored_at,
-                                  domain, quality, agent, log_id)
-               VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-            (
-                *(unit.id, unit.type, arrival.skill, self.sender, privacy_unit),
-                *(policy.privacy_level, policy.visibility, arrival.own_level, arrival.own_visibility),
-                *(arrival.digest, self.now, metadata.task_domain, metadata.quality_score),
-                *(self.sender or metadata.agent_id, stored_units.log_id_of(unit)),
-            ),
+        seq = unit_rows.insert(
+            db,
+            unit,
+            skill=arrival.skill,
+            owner=self.sender,
+            privacy_unit=privacy_unit,
+            policy=policy,
+            own_level=arrival.own_level,
+            own_visibility=arrival.own_visibility,
+            digest=arrival.digest,
+            stored_at=self.now,
         )
-        seq = inserted.lastrowid or 0
-        db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, unit.to_json()))
         self._restrict(seq, arrival.other_skills)
         self.writer.put(seq, arrival.terms)
         if privacy_unit:
@@ -175,10 +173,10 @@ class _Batch:
             quality.score(trace, self.writer.recent.novelty(terms.vector, audience, without=seq))
         outcomes.apply_reported(self.home.db, trace, keys, self.sender)
 
-    def _meet_stored(self, arrival: _Arrival, seq: int) -> Result:
+    def _meet_stored(self, arrival: _Arrival, row: UnitRow) -> Result:
         """A second copy never loosens the first, and tightens it if it asks for more privacy."""
         db, unit = self.home.db, arrival.unit
-        [(owner, skill, digest)] = db.execute("SELECT owner, skill, digest FROM units WHERE seq = ?", (seq,))
+        seq, owner, skill, digest = row.seq, row.owner, row.skill, row.digest
         if self.sender is not None and self.sender != owner:
             return Result.CONFLICT
         if arrival.own_level and arrival.own_visibility:
@@ -194,16 +192,16 @@ class _Batch:
             return Result.CONFLICT
         if refiled := skill not in self.skills.installed and arrival.skill in self.skills.installed:
             # It was loaded without its skill, and stays private until the operator asks otherwise.
-            db.execute("UPDATE units SET skill = ? WHERE seq = ?", (arrival.skill, seq))
+            unit_rows.set_skill(db, seq, arrival.skill)
             skill = arrival.skill
         elif not same and arrival.skill != skill:
             # It stays under its first skill, and no later loosening of that one undoes the other's limits.
             policy = arrival.policy(self.skills)
             levels.tighten_own(db, seq, policy.privacy_level, policy.visibility)
         if not same:
-            self._replace(arrival, seq, stored, skill)
+            self._replace(arrival, row, stored, skill)
             return Result.REPLACED
-        if refiled:
+        if refiled and skill:
             _file_under(stored, skill, self.skills)
             stored.metadata.task_domain = unit.metadata.task_domain
             if isinstance(stored, ReasoningTrace):
@@ -213,22 +211,20 @@ class _Batch:
         unit.metadata.x_quality = stored.metadata.x_quality
         return Result.DUPLICATE
 
-    def _replace(self, arrival: _Arrival, seq: int, stored: Unit, skill: str | None) -> None:
-        db, unit = self.home.db, arrival.unit
+    def _replace(self, arrival: _Arrival, row: UnitRow, stored: Unit, skill: str | None) -> None:
+        db, unit, seq = self.home.db, arrival.unit, row.seq
         if skill is not None and arrival.skill != skill:
             _file_under(unit, skill, self.skills)
             unit.metadata.task_domain = stored.metadata.task_domain
         if isinstance(unit, ReasoningTrace) and isinstance(stored, ReasoningTrace):
             unit.x_conversation_id = unit.x_conversation_id or stored.x_conversation_id
             keys = TraceKeys.of(self.home.keys, unit)
-            query = "SELECT privacy_unit, audience FROM units WHERE seq = ?"
-            [(privacy_unit, audience)] = db.execute(query, (seq,))
-            if keys.conversation:
-                privacy_units.join(db, privacy_unit, keys.conversation, self.skills.policy(skill))
+            if keys.conversation and row.privacy_unit:
+                privacy_units.join(db, row.privacy_unit, keys.conversation, self.skills.policy(skill))
             self.writer.recent.refresh()
-            self._score(unit, keys, arrival.terms, audience, seq)
+            tightened = unit_rows.find(db, unit.id) or row
+            self._score(unit, keys, arrival.terms, tightened.audience, seq)
             self.writer.recent.update(seq, arrival.terms.vector)
-        update = "UPDATE units SET digest = ?, log_id = coalesce(?, log_id) WHERE seq = ?"
-        db.execute(update, (arrival.digest, stored_units.log_id_of(unit), seq))
+        unit_rows.set_digest(db, seq, arrival.digest, stored_units.log_id_of(unit))
         stored_units.rewrite(db, seq, unit)
         self.writer.put(seq, arrival.terms)

@@ -24,7 +24,7 @@ from kp_node.intake.otlp.run import Run
 from kp_node.intake.otlp.skill_names import skills_of
 from kp_node.intake.otlp.timeline import superseded
 from kp_node.intake.otlp.wire import Request
-from kp_node.store import levels, residue, spans, spans_policy, spans_runs
+from kp_node.store import levels, residue, spans, spans_policy, spans_runs, unit_rows
 from kp_node.store.spans import SpanTrace
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MIB
@@ -233,7 +233,9 @@ def _store(home: Home, finished: Sequence[_Finished]) -> dict[int, arrivals.Resu
     db, skills = home.db, home.skills()
     strictest_since = cache(partial(spans_policy.strictest_since, db, skills))
     for each in finished:
-        [(seq, filed)] = db.execute("SELECT seq, skill FROM units WHERE id = ?", (each.unit.id,)).fetchall()
+        row = unit_rows.find(db, each.unit.id)
+        assert row is not None
+        seq, filed = row.seq, row.skill
         names = (None, *each.skills) if each.was_unmatched else tuple(each.skills)
         if (policy := strictest_since(names, each.journal)) != skills.policy(filed):
             levels.tighten_unit(db, seq, policy)

@@ -11,11 +11,9 @@ from kp_node.home import Home
 from kp_node.intake.otlp.span import Span, has_own_labels, span_of
 from kp_node.intake.otlp.wire import Request
 from kp_node.store import journal, spans
-from kp_proto.clock import timestamp
 from kp_proto.errors import Issue
 from kp_proto.levels import PrivacyLevel
 from kp_proto.limits import MAX_TRACE_BYTES, MIB
-from kp_runtime.database import Database
 
 SPAN = TypeAdapter(Span)
 RULES = TypeAdapter(tuple[SkillRule, ...])
@@ -65,21 +63,19 @@ def receive(
     with db.transaction():
         home.skills()  # so that the journal holds the policies that are in force
         decisions = journal.size(db)
-        arrived_at, now = timestamp(), time.time()
+        now = time.time()
         for trace_id, batch in batches.items():
             key = spans.trace_key(home.keys, owner, trace_id)
             if spans.is_erased(db, key):
                 receipt.issues += [Issue(f"trace {trace_id}", _ERASED)] * batch.count
                 continue
-            [(id_, size)] = db.execute(
-                """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span)
-                   VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
-                (trace_id, owner, key, arrived_at, decisions, rules, now),
-            ).fetchall()
+            id_, size = spans.open_trace(db, trace_id, owner, key, journal=decisions, rules=rules, now=now)
             if size > MAX_TRACE_BYTES:
                 receipt.issues += [Issue(f"trace {trace_id}", _FULL)] * batch.count
                 batch = _labels_only(batch)
-            _add(db, id_, batch, settings, now)
+            spans.add(
+                db, id_, batch.rows, rooted=batch.rooted, labelled=batch.labelled, settings=settings, now=now
+            )
             receipt.traces.append(id_)
     return receipt
 
@@ -115,26 +111,3 @@ def _labels_only(batch: _Batch) -> _Batch:
     for span in batch.kept:
         labels.keep(replace(span, id="", parent="-", kind="other", start=0, end=0, content={}))
     return labels
-
-
-def _add(db: Database, id_: int, batch: _Batch, settings: OtlpSettings, now: float) -> None:
-    insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
-    added = sum(len(text) for digest, text in batch.rows if db.execute(insert, (id_, digest, text)).rowcount)
-    # A unit that exists is not kept waiting by a stream of late spans: one of them may tighten it.
-    db.execute(
-        """UPDATE span_traces SET
-               rooted = rooted OR :rooted, labelled = labelled OR :labelled, size = size + :added,
-               revision = revision + 1, last_span = :now,
-               due = CASE WHEN run THEN min(coalesce(due, :settled), :settled)
-                          WHEN rooted OR :rooted THEN :settled ELSE :late END
-           WHERE id = :id AND (:added OR :rooted > rooted)""",
-        {
-            "id": id_,
-            "rooted": batch.rooted,
-            "labelled": batch.labelled,
-            "added": added,
-            "now": now,
-            "settled": now + settings.settle_seconds,
-            "late": now + settings.rootless_seconds,
-        },
-    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from kp_node.base.config import OtlpSettings
 from kp_node.base.keys import Keys
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
@@ -36,6 +37,51 @@ _SELECT = f"SELECT {', '.join(SpanTrace.__annotations__)} FROM span_traces"
 def trace_key(keys: Keys, owner: str | None, trace_id: str) -> bytes:
     """The owner is part of it, so that no agent can add to or block another's trace."""
     return keys.privacy_unit_key("spans", f"{trace_id} {owner or ''}")
+
+
+def open_trace(
+    db: Database, trace_id: str, owner: str | None, key: bytes, *, journal: int, rules: str, now: float
+) -> tuple[int, int]:
+    """The id and size of a sender's trace, which is made if it is new."""
+    [(id_, size)] = db.execute(
+        """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span)
+           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
+        (trace_id, owner, key, timestamp(), journal, rules, now),
+    ).fetchall()
+    return id_, size
+
+
+def add(
+    db: Database,
+    id_: int,
+    rows: Iterable[tuple[bytes, str]],
+    *,
+    rooted: bool,
+    labelled: bool,
+    settings: OtlpSettings,
+    now: float,
+) -> None:
+    """Add spans, each a digest and its JSON, and say when the trace is next due for assembly."""
+    insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
+    added = sum(len(text) for digest, text in rows if db.execute(insert, (id_, digest, text)).rowcount)
+    # A unit that exists is not kept waiting by a stream of late spans: one of them may tighten it.
+    db.execute(
+        """UPDATE span_traces SET
+               rooted = rooted OR :rooted, labelled = labelled OR :labelled, size = size + :added,
+               revision = revision + 1, last_span = :now,
+               due = CASE WHEN run THEN min(coalesce(due, :settled), :settled)
+                          WHEN rooted OR :rooted THEN :settled ELSE :late END
+           WHERE id = :id AND (:added OR :rooted > rooted)""",
+        {
+            "id": id_,
+            "rooted": rooted,
+            "labelled": labelled,
+            "added": added,
+            "now": now,
+            "settled": now + settings.settle_seconds,
+            "late": now + settings.rootless_seconds,
+        },
+    )
 
 
 def get(db: Database, id_: int) -> SpanTrace | None:
