@@ -36,7 +36,7 @@ def read_lines(path):
 def run_cycle(examples, nodes, rho, rounds, generator, start=None):
     shape = examples.shape
     clip = 0.999 * (SIGMA * math.sqrt(2 * rho / rounds * (nodes - 1)) - math.sqrt(shape.update_size))
-    optimiser = Optimiser(shape, start, rounds)
+    optimiser = Optimiser(shape.layout(), start, rounds)
     for _ in range(rounds):
         signal = clip * clipped_sum(examples, optimiser.query(), np.ones(len(examples), bool))
         noise = generator.normal(0, SIGMA * math.sqrt(nodes), shape.update_size)

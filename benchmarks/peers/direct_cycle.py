@@ -13,9 +13,10 @@ from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant
 from kp_node.home import Home
 from kp_node.store import models, skills
-from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ROUNDS, UNITS, Shape
+from kp_proto.advisor import DEFAULT_ROUNDS, Shape
 from kp_proto.cycle import sign_update
 from kp_proto.identity import identity_of
+from kp_proto.layout import COUNT_WEIGHT, UNITS
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round
 from kp_proto.wire.membership_pb2 import Model
 
@@ -31,7 +32,7 @@ def trained_copies(
         skills.change(home.db, home.config.privacy, skill, Ceiling.parse({"epsilon": epsilon}))
     nodes = [_Node(home) for home in homes]
     members = [node.member for node in nodes]
-    cycle = Cycle(skill, shape, Optimiser(shape, None, DEFAULT_ROUNDS), DEFAULT_ROUNDS)
+    cycle = Cycle(skill, shape, Optimiser(shape.layout(), None, DEFAULT_ROUNDS), DEFAULT_ROUNDS)
     cycle.take_keys(members, {node.member.name: node.answer(cycle.plan) for node in nodes})
     for _ in range(DEFAULT_ROUNDS):
         round_ = cycle.next_round(members)

@@ -23,7 +23,7 @@ from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split
 from kp_node.learning.features import Examples
 from kp_node.learning.prediction import Prediction
-from kp_proto.advisor import Weights
+from kp_proto.layout import Weights
 
 EPSILONS, DELTA, ROUNDS = (1, 4), 1e-6, 40
 

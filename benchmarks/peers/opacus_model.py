@@ -18,7 +18,8 @@ from opacus.utils.fast_gradient_clipping_utils import DPTensorFastGradientClippi
 
 from kp_node.learning.features import Examples
 from kp_node.learning.gradients import LEAST_CHANCE
-from kp_proto.advisor import CUES, Shape, Weights
+from kp_proto.advisor import CUES, Shape
+from kp_proto.layout import Weights
 
 MODES = ("hooks", "functorch", "ew", "ghost")
 

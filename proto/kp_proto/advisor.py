@@ -12,7 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kp_proto.errors import ProtocolError
+from kp_proto.layout import EVIDENCE, Layout, Weights
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_LENGTH, MAX_UPDATE_VALUES, MAX_WEIGHT
+
+KIND = "linear-advisor/2"
+"""What a plan calls this form of model. It changes whenever the features or the order of weights do."""
 
 DEFAULT_ENCODER = "384-061c626fd56a68a34f6343cdeae0f473e20961fc421f9135ea42af23c3c384c0"
 """The id of all-MiniLM-L6-v2's tokenizer and token table."""
@@ -24,16 +28,7 @@ RISK_FEATURES = 192
 CUES = 7
 """How many things a history says about each tool in particular. All tools share their weights."""
 
-COUNT_WEIGHT = 0.1
-"""What a unit adds to each count that it is in."""
-
-UNITS, OUTCOMES = -2, -1
-"""Where an update counts the units with an example, and those of them with a known outcome."""
-
-EVIDENCE = -1
-"""Where the weights record how much signal has gone into them. Only the coordinator reads it."""
-
-Weights = NDArray[np.float32]
+_RISK_STEP = 0.5
 
 _ENCODER_ID = re.compile(r"([1-9][0-9]{0,4})-[0-9a-f]{64}")
 _WEIGHT = np.dtype("<f4")
@@ -91,6 +86,12 @@ class Shape:
     def risk_head(self, vector: NDArray[_Number]) -> NDArray[_Number]:
         """A view into weights or an update. Weights hold zeros here until a known outcome trains them."""
         return vector[self._head_values - RISK_FEATURES : self._head_values]
+
+    def layout(self) -> Layout:
+        layout = Layout(np.ones(self._head_values), np.zeros(self._head_values, np.bool_))
+        self.risk_head(layout.step_sizes)[:] = _RISK_STEP
+        self.risk_head(layout.needs_outcomes)[:] = True
+        return layout
 
     def initial(self) -> Weights:
         return np.zeros(self.weight_count, np.float32)

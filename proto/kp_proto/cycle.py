@@ -17,7 +17,7 @@ CYCLE_ID_BYTES = 16
 
 
 def hash_plan(plan: Plan) -> bytes:
-    fields = (str(plan.protocol), plan.model, plan.encoder, str(plan.rounds), *plan.tools)
+    fields = (str(plan.protocol), plan.kind, plan.model, plan.encoder, str(plan.rounds), *plan.tools)
     return digest("plan", plan.cycle_id, *(field.encode() for field in fields))
 
 

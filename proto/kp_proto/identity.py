@@ -7,13 +7,15 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 from kp_proto.errors import ProtocolError
 
-PROTOCOL = 1
+PROTOCOL = 2
+
+_DOMAIN = "kp/1"  # Stored receipts and the ids of patterns depend on this, so it does not follow PROTOCOL
 
 
 def digest(purpose: str, *parts: bytes) -> bytes:
     """Hash the parts with their lengths, so that no two lists of parts, or purposes, share a hash."""
     state = hashlib.sha256()
-    for part in (f"kp/{PROTOCOL}/{purpose}".encode(), *parts):
+    for part in (f"{_DOMAIN}/{purpose}".encode(), *parts):
         state.update(len(part).to_bytes(8, "big"))
         state.update(part)
     return state.digest()

@@ -21,7 +21,7 @@ SHAPE = Shape(TOOLS, DEFAULT_ENCODER)
 
 def expected_weights(rounds, cohorts, start=None, shape=SHAPE):
     """The model from plain sums. `cohorts` maps each round that is not void to its members."""
-    optimiser = Optimiser(shape, start, rounds)
+    optimiser = Optimiser(shape.layout(), start, rounds)
     for number, cohort in cohorts.items():
         optimiser.query()
         optimiser.update(sum(gradient(node.seed, number, shape.update_size) for node in cohort), len(cohort))

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from kp_coordinator.training.optimiser import Optimiser
-from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ROUNDS, OUTCOMES, UNITS, Shape
+from kp_proto.advisor import DEFAULT_ROUNDS, Shape
+from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
 from kp_proto.masking import SIGMA
 
 SHAPE = Shape(("a", "b"), "8-" + "0" * 64)
@@ -11,7 +12,7 @@ NODES = 3
 
 def train(units, target, start=None, outcomes=True, seed=0):
     """A cycle on a quadratic loss whose minimum has every weight at `target`, at about ε = 4."""
-    generator, optimiser = np.random.default_rng(seed), Optimiser(SHAPE, start, DEFAULT_ROUNDS)
+    generator, optimiser = np.random.default_rng(seed), Optimiser(SHAPE.layout(), start, DEFAULT_ROUNDS)
     for _ in range(DEFAULT_ROUNDS):
         mean = np.append(0.02 * (optimiser.query() - target), 0)
         mean[[UNITS, OUTCOMES]] = COUNT_WEIGHT, COUNT_WEIGHT * outcomes
@@ -56,12 +57,12 @@ def test_cues_are_trained_with_the_rows():
 
 
 def test_cycle_of_void_rounds_changes_nothing():
-    assert np.array_equal(Optimiser(SHAPE, None, DEFAULT_ROUNDS).result(), SHAPE.initial())
+    assert np.array_equal(Optimiser(SHAPE.layout(), None, DEFAULT_ROUNDS).result(), SHAPE.initial())
 
 
 @pytest.mark.parametrize("count", [-(2**63), 0, 2**63 - 1])
 def test_weights_stay_in_range_whatever_the_sum(count):
-    optimiser = Optimiser(SHAPE, None, 5)
+    optimiser = Optimiser(SHAPE.layout(), None, 5)
     total = np.full(SHAPE.update_size, 2**63 - 1)
     total[UNITS] = count
     for _ in range(5):

@@ -30,7 +30,7 @@ def flip(body, at):
 
 
 def offered():
-    cycle = Cycle("model", SHAPE, Optimiser(SHAPE, None, 2), 2)
+    cycle = Cycle("model", SHAPE, Optimiser(SHAPE.layout(), None, 2), 2)
     plan_hash = hash_plan(cycle.plan)
     return cycle, {
         name: Reply(key=sign_key(key, plan_hash, X25519PrivateKey.generate())).SerializeToString()

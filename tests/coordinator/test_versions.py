@@ -8,9 +8,10 @@ from hypothesis import strategies as st
 
 from kp_coordinator.training import cycle_queue, drafts, models, sums
 from kp_proto import cycle
-from kp_proto.advisor import COUNT_WEIGHT, DEFAULT_ENCODER, OUTCOMES, UNITS, Shape
+from kp_proto.advisor import DEFAULT_ENCODER, Shape
 from kp_proto.errors import KPError
 from kp_proto.identity import PROTOCOL
+from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
 from kp_proto.masking import SIGMA
 from kp_proto.wire.cycle_pb2 import REFUSAL_VERSION, Reply
 from tests.coordinator.deployment import TOOLS, finished

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from kp_proto.advisor import DEFAULT_ENCODER, EVIDENCE, Shape
+from kp_proto.advisor import DEFAULT_ENCODER, Shape
 from kp_proto.errors import ProtocolError
+from kp_proto.layout import EVIDENCE
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_WEIGHT
 
 SHAPE = Shape(("a", "b", "c"), DEFAULT_ENCODER)

@@ -110,9 +110,9 @@ class Trainer:
 
     def _optimiser(self, name: str, shape: Shape, rounds: int) -> Optimiser:
         if not (last := models.latest(self._database, name)):
-            return Optimiser(shape, None, rounds)
+            return Optimiser(shape.layout(), None, rounds)
         old = Shape(tuple(last.tools), last.encoder)
-        return Optimiser(shape, shape.carry_over(old, old.decode(last.weights)), rounds)
+        return Optimiser(shape.layout(), shape.carry_over(old, old.decode(last.weights)), rounds)
 
     def _await_members(self, request: Request) -> None:
         """Just after a start, a member that is not connected is probably about to be."""

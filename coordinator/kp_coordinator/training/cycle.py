@@ -15,7 +15,7 @@ from kp_coordinator.membership.members import Member
 from kp_coordinator.training import sums
 from kp_coordinator.training.drafts import Draft
 from kp_coordinator.training.optimiser import Optimiser
-from kp_proto.advisor import Shape
+from kp_proto.advisor import KIND, Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
@@ -59,6 +59,7 @@ class Cycle:
         self.plan = Plan(
             protocol=PROTOCOL,
             cycle_id=secrets.token_bytes(CYCLE_ID_BYTES),
+            kind=KIND,
             model=model,
             tools=shape.tools,
             encoder=shape.encoder,

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_proto.advisor import COUNT_WEIGHT, EVIDENCE, OUTCOMES, UNITS, Shape, Weights
+from kp_proto.layout import COUNT_WEIGHT, EVIDENCE, OUTCOMES, UNITS, Layout, Weights
 from kp_proto.limits import MAX_WEIGHT
 from kp_proto.masking import SIGMA
 
@@ -20,9 +20,6 @@ NOISE_STEP = 0.2
 MAX_STEP = 30.0
 """With many units the loss's curvature is the limit: this is the longest step along their mean gradient."""
 
-RISK_STEP = 0.5
-"""The risk head's step, as a share of the tool head's."""
-
 MEMORY = 0.95
 """What a cycle keeps of earlier cycles' evidence, so that an old model can still follow a change."""
 
@@ -31,9 +28,9 @@ SIGNIFICANT = 4.0
 
 
 class Optimiser:
-    def __init__(self, shape: Shape, start: Weights | None, rounds: int) -> None:
-        self._shape = shape
-        self._start = shape.initial() if start is None else start
+    def __init__(self, layout: Layout, start: Weights | None, rounds: int) -> None:
+        self._layout = layout
+        self._start = np.zeros(len(layout.step_sizes) + 1, np.float32) if start is None else start
         self._rounds = rounds
         self._weights = self._start.astype(np.float64)
         self._velocity = np.zeros_like(self._weights)
@@ -54,22 +51,19 @@ class Optimiser:
         # A few new units must not shake a model that many have trained.
         evidence = self._evidence(self._rounds)
         step *= evidence / math.hypot(evidence, self._earlier_evidence(), 1)
-        shape = self._shape
         self._velocity *= MOMENTUM
-        shape.rows(self._velocity)[:] -= step * shape.rows(measured)
-        shape.cues(self._velocity)[:] -= step * shape.cues(measured)
-        shape.risk_head(self._velocity)[:] -= step * RISK_STEP * shape.risk_head(measured)
+        self._velocity[:EVIDENCE] -= step * self._layout.step_sizes * measured[:UNITS]
         self._weights += self._velocity
 
     def result(self) -> Weights:
-        """The model to publish. A head that no unit fed stays as it was."""
+        """The model to publish. A value that no conversation fed stays as it was."""
         fed = self._counts > SIGNIFICANT * math.sqrt(self._updates)
         if not fed[UNITS]:
             return self._start.copy()
         weights = _in_range(self._weights)
         weights[EVIDENCE] = math.log1p(math.hypot(self._evidence(self._updates), self._earlier_evidence()))
         if not fed[OUTCOMES]:
-            self._shape.risk_head(weights)[:] = self._shape.risk_head(self._start)
+            np.copyto(weights[:EVIDENCE], self._start[:EVIDENCE], where=self._layout.needs_outcomes)
         return weights
 
     def signal(self) -> float:

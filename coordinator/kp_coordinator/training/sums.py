@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_proto.advisor import COUNT_WEIGHT, OUTCOMES, UNITS
+from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
 from kp_proto.limits import MAX_COUNT
 from kp_proto.masking import SIGMA
 

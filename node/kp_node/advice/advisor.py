@@ -12,8 +12,10 @@ from kp_node.base.encoder import Encoder
 from kp_node.learning.context import Context, prior_of
 from kp_node.learning.cues import ToolNames
 from kp_node.learning.prediction import Prediction, Questions
-from kp_proto.advisor import Shape, Weights
+from kp_proto.advisor import Shape
 from kp_proto.errors import NotFoundError
+from kp_proto.layout import Weights
+from kp_proto.limits import DEFAULT_COVERAGE
 from kp_proto.units import Step
 
 ModelChoice = Literal["shared", "local", "both"]
@@ -28,11 +30,20 @@ class Suggestion(NamedTuple):
 class Advice:
     tools: Sequence[Suggestion]
     """Best first."""
+    shortlist: Sequence[str]
+    """The tools to offer the agent, best first."""
+    reply_probability: float
+    """That the agent should answer instead of calling. It and the tools' probabilities sum to 1."""
     failure_risk: float | None
     """None when there is no evidence for it."""
 
-    def to_dict(self) -> dict[str, object]:
-        return {"tools": [tool._asdict() for tool in self.tools], "failure_risk": self.failure_risk}
+    def to_dict(self, limit: int | None = None) -> dict[str, object]:
+        return {
+            "tools": [tool._asdict() for tool in self.tools[:limit]],
+            "shortlist": list(self.shortlist),
+            "reply_probability": self.reply_probability,
+            "failure_risk": self.failure_risk,
+        }
 
 
 class Advisor:
@@ -46,16 +57,27 @@ class Advisor:
         tools = (*(shared[0].tools if shared else ()), *(local.shape.tools if local else ()))
         self._names = ToolNames(tuple(dict.fromkeys(tools)), encoder)
 
-    def advise(self, histories: Sequence[Sequence[Step]], model: ModelChoice = "both") -> list[Advice]:
+    @property
+    def tools(self) -> tuple[str, ...]:
+        return self._names.tools
+
+    def advise(
+        self,
+        histories: Sequence[Sequence[Step]],
+        model: ModelChoice = "both",
+        coverage: float = DEFAULT_COVERAGE,
+    ) -> list[Advice]:
         """Advise on the step that follows each history. With one model only, "both" uses that one."""
         if not histories:
             return []
         prediction = self._predict(histories, model)
         risks = [None] * len(histories) if prediction.risks is None else prediction.risks.tolist()
-        return [
-            Advice(sorted(map(Suggestion, prediction.tools, row), key=lambda tool: -tool.probability), risk)
-            for row, risk in zip(prediction.probabilities.tolist(), risks, strict=True)
-        ]
+        advice = []
+        for row, risk in zip(prediction.probabilities.tolist(), risks, strict=True):
+            ranked = sorted(map(Suggestion, prediction.tools, row), key=lambda tool: -tool.probability)
+            left_out = np.cumsum(sorted(row)).searchsorted(1 - coverage)
+            advice.append(Advice(ranked, [tool.name for tool in ranked[: len(row) - left_out]], 0.0, risk))
+        return advice
 
     def _questions(self, histories: Sequence[Sequence[Step]]) -> Questions:
         features, cues = [], []

@@ -9,8 +9,9 @@ from kp_node.advice.local import LocalModel, train_local
 from kp_node.home import Home
 from kp_node.store import accuracy, live_models, models, units
 from kp_proto import limits
-from kp_proto.advisor import Shape, Weights
+from kp_proto.advisor import Shape
 from kp_proto.errors import NotFoundError
+from kp_proto.layout import Weights
 
 Shared = tuple[Shape, Weights]
 

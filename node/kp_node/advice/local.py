@@ -15,7 +15,8 @@ from kp_node.base.encoder import Encoder
 from kp_node.learning.context import prior_of
 from kp_node.learning.features import Table, examples_of
 from kp_node.learning.prediction import Prediction, Questions, sigmoid, softmax
-from kp_proto.advisor import Shape, Weights
+from kp_proto.advisor import Shape
+from kp_proto.layout import Weights
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS
 from kp_proto.units import ReasoningTrace
 

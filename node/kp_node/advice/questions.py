@@ -21,10 +21,12 @@ def read_questions(path: Path) -> Iterator[list[Step]]:
     return map(_history, read_records(path))
 
 
-def answer_file(home: Home, skill: str, path: Path, source: ModelChoice) -> Iterator[dict[str, object]]:
+def answer_file(
+    home: Home, skill: str, path: Path, source: ModelChoice, coverage: float
+) -> Iterator[dict[str, object]]:
     advisor, guidance, questions = advisor_for(home, skill, source), Guidance(home), read_questions(path)
     while batch := list(islice(questions, _BATCH)):
-        for history, advice in zip(batch, advisor.advise(batch, source), strict=True):
+        for history, advice in zip(batch, advisor.advise(batch, source, coverage), strict=True):
             yield {**advice.to_dict(), **guidance.matching(None, skill, history)}
 
 

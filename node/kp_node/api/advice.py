@@ -29,6 +29,7 @@ class Asked:
     skill: str
     history: list[Step]
     model: ModelChoice
+    coverage: float
 
     @classmethod
     def parse(cls, value: object, caller: Caller) -> Self:
@@ -38,14 +39,14 @@ class Asked:
         if (question.messages is None) == (question.steps is None):
             raise ValidationError.of(Issue("messages", "give either `messages` or `steps`"))
         history = steps_of(question.messages) if question.steps is None else question.steps
-        return cls(caller.agent, skill, history, question.model)
+        return cls(caller.agent, skill, history, question.model, question.coverage)
 
 
 async def answer(advisors: LiveAdvisors, asked: Asked) -> dict[str, object]:
     advisor, guidance = await advisors.advisor(asked.skill, asked.model), advisors.guidance
 
     def work() -> dict[str, object]:
-        [advice] = advisor.advise([asked.history], asked.model)
+        [advice] = advisor.advise([asked.history], asked.model, asked.coverage)
         return {**advice.to_dict(), **guidance.matching(asked.agent, asked.skill, asked.history)}
 
     quick = len(asked.history) <= _SHORT_HISTORY and guidance.is_current()
@@ -57,7 +58,7 @@ def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
 
     @router.post("/v1/advise", openapi_extra=takes(Question))
     async def advise(request: Request) -> Response:
-        """Answers `{tools: [{name, probability}], failure_risk, patterns, sops}`, best first."""
+        """Answers `{tools: [{name, probability}], shortlist, reply_probability, failure_risk, …}`."""
         asked = await read_json(request, lambda value: Asked.parse(value, caller_of(request)))
         return json_response(**await answer(advisors, asked))
 

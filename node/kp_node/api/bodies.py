@@ -14,6 +14,7 @@ from kp_node.intake.json_text import decode
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import Visibility
 from kp_proto.limits import (
+    DEFAULT_COVERAGE,
     KIB,
     MAX_BATCH_UNITS,
     MAX_BODY_SECONDS,
@@ -21,6 +22,7 @@ from kp_proto.limits import (
     MAX_NAME_LENGTH,
     MAX_NESTING,
     MAX_STEPS,
+    MIN_COVERAGE,
 )
 from kp_proto.units import Fraction, Step
 
@@ -86,6 +88,7 @@ class Question(Body):
     messages: SkipValidation[list[dict[str, Any]] | None] = None
     steps: list[Step] | None = Field(default=None, max_length=MAX_STEPS)
     model: ModelChoice = "both"
+    coverage: float = Field(default=DEFAULT_COVERAGE, ge=MIN_COVERAGE, le=1)
 
 
 class OutcomeReport(Body):

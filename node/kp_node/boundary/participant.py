@@ -28,7 +28,7 @@ from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
 from kp_node.home import Home
 from kp_node.learning import noise
 from kp_proto import cycle, limits, masking
-from kp_proto.advisor import Shape
+from kp_proto.advisor import KIND, Shape
 from kp_proto.errors import ForbiddenError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.wire import cycle_pb2
@@ -146,6 +146,8 @@ def _verified_shape(plan: Plan, encoder_id: str) -> Shape:
         raise _RefusedError(
             cycle_pb2.REFUSAL_VERSION, version_mismatch(node=PROTOCOL, coordinator=plan.protocol)
         )
+    if plan.kind != KIND:
+        raise ProtocolError(f"the plan names a kind of model other than {KIND}")
     if plan.encoder != encoder_id:
         raise _RefusedError(cycle_pb2.REFUSAL_ENCODER, "the plan names another encoder than this node's")
     if len(plan.cycle_id) != cycle.CYCLE_ID_BYTES or len(plan.model) > limits.MAX_NAME_LENGTH:

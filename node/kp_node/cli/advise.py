@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_proto.limits import DEFAULT_COVERAGE, MIN_COVERAGE
 
 app = typer.Typer()
 
@@ -26,10 +27,14 @@ def advise(
     model: Annotated[
         Source, typer.Option(case_sensitive=False, help="Whose experience to use.")
     ] = Source.BOTH,
+    coverage: Annotated[
+        float,
+        typer.Option(min=MIN_COVERAGE, max=1, help="How often the shortlist should hold the next calls."),
+    ] = DEFAULT_COVERAGE,
     _as_json: Annotated[bool, typer.Option("--json", help="The output is JSON Lines either way.")] = False,
 ) -> None:
-    """For each conversation, print the tools to call next, best first, and the risk of failure."""
+    """For each conversation, print the tools to offer next, and the chances of a reply and of failure."""
     from kp_node.advice.questions import answer_file
 
-    for advice in answer_file(open_home(context), skill, file, model.value):
+    for advice in answer_file(open_home(context), skill, file, model.value, coverage):
         print(json.dumps(advice))

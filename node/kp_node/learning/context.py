@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from kp_node.base.encoder import Encoder, unit_length
 from kp_node.learning.cues import Cues, ToolNames, Vector, words_of
-from kp_proto.advisor import RISK_FEATURES, Shape, Weights
+from kp_proto.advisor import RISK_FEATURES, Shape
+from kp_proto.layout import Weights
 from kp_proto.units import Step
 
 _TURN_DECAY, _CALL_DECAY, _RECENT_DECAY = 0.8, 0.7, 0.3

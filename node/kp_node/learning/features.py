@@ -16,7 +16,8 @@ from kp_node.base.encoder import Encoder
 from kp_node.learning.context import Context, prior_of
 from kp_node.learning.cues import ToolNames, Vector
 from kp_node.learning.prediction import Matrix, Questions
-from kp_proto.advisor import RISK_FEATURES, Shape, Weights
+from kp_proto.advisor import RISK_FEATURES, Shape
+from kp_proto.layout import Weights
 from kp_proto.limits import MAX_UNIT_STEPS
 from kp_proto.units import ReasoningTrace
 

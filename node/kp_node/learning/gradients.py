@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from kp_node.learning.features import BLOCK_EXAMPLES, FEATURE_SCALE, Examples
 from kp_node.learning.prediction import Matrix
-from kp_proto.advisor import COUNT_WEIGHT, CUES, OUTCOMES, RISK_FEATURES, UNITS, Weights
+from kp_proto.advisor import CUES, RISK_FEATURES
+from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS, Weights
 
 RISK_SHARE = 0.1
 """The risk head's part of the squared length, in a unit whose outcome is known."""

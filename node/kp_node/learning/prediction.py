@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_proto.advisor import Shape, Weights
+from kp_proto.advisor import Shape
+from kp_proto.layout import Weights
 
 Matrix = NDArray[np.float32]
 

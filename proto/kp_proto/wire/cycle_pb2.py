@@ -24,23 +24,23 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19kp_proto/wire/cycle.proto\x12\x05kp.v1\"i\n\x04Plan\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x10\n\x08\x63ycle_id\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05tools\x18\x04 \x03(\t\x12\x0f\n\x07\x65ncoder\x18\x05 \x01(\t\x12\x0e\n\x06rounds\x18\x06 \x01(\r\"=\n\tSignedKey\x12\x10\n\x08identity\x18\x01 \x01(\x0c\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"]\n\x05Round\x12\x11\n\tplan_hash\x18\x01 \x01(\x0c\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07weights\x18\x03 \x01(\x0c\x12 \n\x06\x63ohort\x18\x04 \x03(\x0b\x32\x10.kp.v1.SignedKey\"E\n\x0cMaskedUpdate\x12\x12\n\nround_hash\x18\x01 \x01(\x0c\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x8e\x01\n\x05Reply\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x10.kp.v1.SignedKeyH\x00\x12%\n\x06update\x18\x02 \x01(\x0b\x32\x13.kp.v1.MaskedUpdateH\x00\x12!\n\x07refusal\x18\x03 \x01(\x0e\x32\x0e.kp.v1.RefusalH\x00\x12\x10\n\x08protocol\x18\x04 \x01(\rB\x08\n\x06\x61nswer*\xb2\x01\n\x07Refusal\x12\x17\n\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x12\n\x0eREFUSAL_POLICY\x10\x01\x12\x13\n\x0fREFUSAL_VERSION\x10\x02\x12\x13\n\x0fREFUSAL_ENCODER\x10\x03\x12\x13\n\x0fREFUSAL_INVALID\x10\x04\x12\x12\n\x0eREFUSAL_NO_KEY\x10\x05\x12\x14\n\x10REFUSAL_INTERNAL\x10\x06\x12\x11\n\rREFUSAL_HOURS\x10\x07\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19kp_proto/wire/cycle.proto\x12\x05kp.v1\"w\n\x04Plan\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x10\n\x08\x63ycle_id\x18\x02 \x01(\x0c\x12\r\n\x05model\x18\x03 \x01(\t\x12\r\n\x05tools\x18\x04 \x03(\t\x12\x0f\n\x07\x65ncoder\x18\x05 \x01(\t\x12\x0e\n\x06rounds\x18\x06 \x01(\r\x12\x0c\n\x04kind\x18\x07 \x01(\t\"=\n\tSignedKey\x12\x10\n\x08identity\x18\x01 \x01(\x0c\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"]\n\x05Round\x12\x11\n\tplan_hash\x18\x01 \x01(\x0c\x12\x0e\n\x06number\x18\x02 \x01(\r\x12\x0f\n\x07weights\x18\x03 \x01(\x0c\x12 \n\x06\x63ohort\x18\x04 \x03(\x0b\x32\x10.kp.v1.SignedKey\"E\n\x0cMaskedUpdate\x12\x12\n\nround_hash\x18\x01 \x01(\x0c\x12\x0e\n\x06values\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"\x8e\x01\n\x05Reply\x12\x1f\n\x03key\x18\x01 \x01(\x0b\x32\x10.kp.v1.SignedKeyH\x00\x12%\n\x06update\x18\x02 \x01(\x0b\x32\x13.kp.v1.MaskedUpdateH\x00\x12!\n\x07refusal\x18\x03 \x01(\x0e\x32\x0e.kp.v1.RefusalH\x00\x12\x10\n\x08protocol\x18\x04 \x01(\rB\x08\n\x06\x61nswer*\xb2\x01\n\x07Refusal\x12\x17\n\x13REFUSAL_UNSPECIFIED\x10\x00\x12\x12\n\x0eREFUSAL_POLICY\x10\x01\x12\x13\n\x0fREFUSAL_VERSION\x10\x02\x12\x13\n\x0fREFUSAL_ENCODER\x10\x03\x12\x13\n\x0fREFUSAL_INVALID\x10\x04\x12\x12\n\x0eREFUSAL_NO_KEY\x10\x05\x12\x14\n\x10REFUSAL_INTERNAL\x10\x06\x12\x11\n\rREFUSAL_HOURS\x10\x07\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kp_proto.wire.cycle_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REFUSAL']._serialized_start=518
-  _globals['_REFUSAL']._serialized_end=696
+  _globals['_REFUSAL']._serialized_start=532
+  _globals['_REFUSAL']._serialized_end=710
   _globals['_PLAN']._serialized_start=36
-  _globals['_PLAN']._serialized_end=141
-  _globals['_SIGNEDKEY']._serialized_start=143
-  _globals['_SIGNEDKEY']._serialized_end=204
-  _globals['_ROUND']._serialized_start=206
-  _globals['_ROUND']._serialized_end=299
-  _globals['_MASKEDUPDATE']._serialized_start=301
-  _globals['_MASKEDUPDATE']._serialized_end=370
-  _globals['_REPLY']._serialized_start=373
-  _globals['_REPLY']._serialized_end=515
+  _globals['_PLAN']._serialized_end=155
+  _globals['_SIGNEDKEY']._serialized_start=157
+  _globals['_SIGNEDKEY']._serialized_end=218
+  _globals['_ROUND']._serialized_start=220
+  _globals['_ROUND']._serialized_end=313
+  _globals['_MASKEDUPDATE']._serialized_start=315
+  _globals['_MASKEDUPDATE']._serialized_end=384
+  _globals['_REPLY']._serialized_start=387
+  _globals['_REPLY']._serialized_end=529
 # @@protoc_insertion_point(module_scope)

@@ -27,20 +27,22 @@ REFUSAL_INTERNAL: Refusal
 REFUSAL_HOURS: Refusal
 
 class Plan(_message.Message):
-    __slots__ = ("protocol", "cycle_id", "model", "tools", "encoder", "rounds")
+    __slots__ = ("protocol", "cycle_id", "model", "tools", "encoder", "rounds", "kind")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     CYCLE_ID_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     TOOLS_FIELD_NUMBER: _ClassVar[int]
     ENCODER_FIELD_NUMBER: _ClassVar[int]
     ROUNDS_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     cycle_id: bytes
     model: str
     tools: _containers.RepeatedScalarFieldContainer[str]
     encoder: str
     rounds: int
-    def __init__(self, protocol: _Optional[int] = ..., cycle_id: _Optional[bytes] = ..., model: _Optional[str] = ..., tools: _Optional[_Iterable[str]] = ..., encoder: _Optional[str] = ..., rounds: _Optional[int] = ...) -> None: ...
+    kind: str
+    def __init__(self, protocol: _Optional[int] = ..., cycle_id: _Optional[bytes] = ..., model: _Optional[str] = ..., tools: _Optional[_Iterable[str]] = ..., encoder: _Optional[str] = ..., rounds: _Optional[int] = ..., kind: _Optional[str] = ...) -> None: ...
 
 class SignedKey(_message.Message):
     __slots__ = ("identity", "key", "signature")

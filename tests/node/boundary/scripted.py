@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant
 from kp_proto import cycle
-from kp_proto.advisor import DEFAULT_ENCODER, Shape
+from kp_proto.advisor import DEFAULT_ENCODER, KIND, Shape
 from kp_proto.identity import PROTOCOL
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round
 from tests.builders import TOOLS
@@ -17,7 +17,7 @@ WEIGHTS = SHAPE.encode(SHAPE.initial())
 
 def plan_of(**changes):
     fields = {"protocol": PROTOCOL, "cycle_id": bytes(16), "model": "support", "tools": TOOLS, "rounds": 4}
-    return Plan(**fields | {"encoder": DEFAULT_ENCODER} | changes)
+    return Plan(**fields | {"encoder": DEFAULT_ENCODER, "kind": KIND} | changes)
 
 
 def round_of(plan, cohort, number=1, weights=WEIGHTS):

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from kp_node.base.encoder import unit_length
 from kp_node.learning.features import FEATURE_SCALE, Block, Choice, Examples, examples_of
 from kp_node.learning.gradients import CLIP, LEAST_CHANCE, RISK_CLIP, RISK_SHARE, clipped_sum
-from kp_proto.advisor import COUNT_WEIGHT, CUES, OUTCOMES, RISK_FEATURES, UNITS, Shape
+from kp_proto.advisor import CUES, RISK_FEATURES, Shape
+from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
 from kp_proto.limits import MAX_UNIT_STEPS, MAX_WEIGHT
 from tests.node.learning.runs import TOOLS, calls, generate, unit, user
 
