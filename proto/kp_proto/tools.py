@@ -125,7 +125,7 @@ def _tool(node: dict[str, Any], where: str) -> Tool:
     description = node.get("description") or node.get("title") or ""
     if not isinstance(description, str):
         raise ValidationError(f"{where}: the description of {node['name']!r} should be text")
-    schema = next((node[key] for key in _SCHEMA_KEYS if node.get(key)), {})
+    schema: object = next((node[key] for key in _SCHEMA_KEYS if node.get(key)), {})
     if isinstance(schema, dict) and schema.keys() == {"json"}:  # as Bedrock wraps it
         schema = schema["json"]
     if not isinstance(schema, dict):
