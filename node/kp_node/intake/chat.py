@@ -11,22 +11,22 @@ from kp_node.intake.fields import identifier, wrong
 from kp_node.intake.messages import transcript_of
 from kp_node.intake.own_privacy import privacy_of
 from kp_proto.errors import ValidationError
+from kp_proto.transcript import ASSUMED_CONFIDENCE
 from kp_proto.units import GENERAL_DOMAIN, JsonObject, ReasoningTrace, Step
 
-ASSUMED_CONFIDENCE = 0.8
-
+_STEPS = pydantic.TypeAdapter(list[Step])
 _CONVERSATION_KEYS = ("conversation_id", "session_id", "thread_id")
 
 
 def steps_of(messages: object) -> list[Step]:
     """The steps of a conversation, which may have none yet."""
-    return transcript_of({"messages": message_list(messages, "messages")}).steps()
+    return _STEPS.validate_python(transcript_of({"messages": message_list(messages, "messages")}).fields)
 
 
 def trace_of(log: JsonObject) -> ReasoningTrace:
     """The trace of one log. Its id is a hash of the ids and messages, so every load gives the same."""
     transcript = transcript_of(sections_of(log))
-    steps = transcript.steps()
+    steps = transcript.fields
     if not steps:
         raise wrong("messages", "should hold at least one message with text or a tool call")
     success = log.get("success")

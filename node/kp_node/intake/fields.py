@@ -5,9 +5,9 @@ from typing import Any
 from pydantic_core import to_json
 
 from kp_node.intake.json_text import decode
-from kp_node.intake.transcript import Call
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_NESTING
+from kp_proto.transcript import Call
 from kp_proto.units import JsonObject
 
 # Arguments lie three levels down in a trace, and an exported trace must load again.

@@ -6,10 +6,11 @@ The three differ in where they put calls and results, and never clash, so a log 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from kp_node.intake.failures import looks_failed
 from kp_node.intake.fields import below, call_of, identifier, part_text, result_text, text_of, wrong
-from kp_node.intake.transcript import Call, Transcript, looks_failed
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_STEPS
+from kp_proto.transcript import Call, Transcript
 from kp_proto.units import JsonObject, Role
 
 _SPEAKERS: dict[str, Role] = {"system": "system", "developer": "system", "user": "user"}

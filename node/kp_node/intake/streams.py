@@ -10,6 +10,7 @@ from typing import Any
 
 from kp_proto.errors import ValidationError
 from kp_proto.limits import KIB, MAX_UNPACKED_BYTES
+from kp_runtime.inputs import open_input
 
 STANDARD_INPUT = Path("-")
 
@@ -35,7 +36,7 @@ def opened(path: Path, meter: Meter = int) -> Iterator[io.BufferedReader]:
     A fault ends the stream, and is raised as a ValidationError on leaving, so earlier records count.
     """
     try:
-        with open(0, "rb", closefd=False) if path == STANDARD_INPUT else path.open("rb") as file:
+        with open(0, "rb", closefd=False) if path == STANDARD_INPUT else open_input(path) as file:
             source = _Blocks(_read(file, meter))
             stream: io.BufferedReader = io.BufferedReader(source, _BLOCK)
             if stream.peek().startswith(_GZIP_MARK):

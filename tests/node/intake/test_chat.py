@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kp_node.intake.chat import steps_of, trace_of
-from kp_node.intake.transcript import looks_failed
+from kp_node.intake.failures import looks_failed
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_STEPS
 from kp_proto.units import load_unit

@@ -177,4 +177,4 @@ def test_any_attributes_give_one_valid_trace_in_any_order(drawn, random):
 def test_messages_that_were_cut_short_are_not_taken_for_a_request():
     cut = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "user", "par'}
     raw = read_protobuf(BODY).spans[0]._replace(attributes=cut | {"gen_ai.output.messages": "Hello"})
-    assert [step.content for step in Run([span_of(raw, None)]).transcript.steps()] == ["Hello"]
+    assert [step["content"] for step in Run([span_of(raw, None)]).transcript.fields] == ["Hello"]

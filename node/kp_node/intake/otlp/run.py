@@ -6,14 +6,14 @@ from functools import cached_property
 
 from pydantic_core import to_json
 
-from kp_node.intake.chat import ASSUMED_CONFIDENCE
+from kp_node.intake.failures import looks_failed
 from kp_node.intake.otlp import payloads
 from kp_node.intake.otlp.messages import Exchange, exchange_of
 from kp_node.intake.otlp.span import Span
 from kp_node.intake.otlp.timeline import ToolRun, Turn, turns_of
-from kp_node.intake.transcript import Call, Transcript, looks_failed
 from kp_proto.levels import PrivacyLevel, Visibility, strictest
 from kp_proto.limits import MAX_RECORD_BYTES, MAX_STEPS
+from kp_proto.transcript import ASSUMED_CONFIDENCE, Call, Transcript
 from kp_proto.units import GENERAL_DOMAIN, JsonObject, ReasoningTrace
 
 
@@ -78,7 +78,7 @@ class Run:
                 **self._privacy(),
             },
             "task": {"objective": self.transcript.objective()},
-            "steps": self.transcript.steps(),
+            "steps": self.transcript.fields,
             "outcome": {
                 "result_summary": self.transcript.result_summary(),
                 "confidence": next(confidences, ASSUMED_CONFIDENCE),
