@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from kp_proto.errors import KPError, ValidationError
 from kp_proto.limits import MAX_SKILL_BYTES
+from kp_runtime.inputs import open_input
 
 _DAEMON_LOCK = "daemon.lock"
 
@@ -49,7 +50,7 @@ def writing_private(path: Path) -> Iterator[BinaryIO]:
 
 
 def read_skill_text(path: Path) -> str:
-    with path.open("rb") as file:
+    with open_input(path) as file:
         content = file.read(MAX_SKILL_BYTES + 1)
     if len(content) > MAX_SKILL_BYTES:
         raise ValidationError(f"a SKILL.md has at most {MAX_SKILL_BYTES:,} bytes")

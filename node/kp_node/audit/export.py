@@ -21,6 +21,7 @@ from kp_proto.clock import timestamp
 from kp_proto.errors import ProtocolError, ValidationError
 from kp_proto.identity import fingerprint, identity_of
 from kp_runtime.files import writing_private
+from kp_runtime.inputs import open_input
 
 _SIGNED_PREFIX = b"kp-audit/1\n"
 _SIGNATURE_LINE_BYTES = len('{"signature":""}\n') + 128
@@ -73,7 +74,7 @@ def export(home: Home, path: Path, since: str | None = None, until: str | None =
 
 def verify_file(path: Path) -> Findings:
     """Needs no home and no network. The reader must still compare the fingerprints with ones they trust."""
-    with path.open("rb") as file:
+    with open_input(path) as file:
         try:
             header = _Header.model_validate_json(file.readline(limits.MAX_AUDIT_LINE_BYTES))
         except pydantic.ValidationError:

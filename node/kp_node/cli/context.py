@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from kp_proto.errors import ValidationError
+from kp_runtime.inputs import protect
 
 if TYPE_CHECKING:
     from kp_node.home import Home
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 def open_home(context: typer.Context) -> "Home":
     from kp_node.home import Home
 
+    protect(context.obj)
     return Home(context.obj)
 
 

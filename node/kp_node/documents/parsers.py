@@ -7,6 +7,7 @@ from pathlib import Path
 from kp_node.documents.document import ParseResult
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_PROCEDURE_BYTES
+from kp_runtime.inputs import open_input
 
 Source = str | os.PathLike[str] | bytes
 """A file's path, or its content."""
@@ -46,7 +47,7 @@ def _parse(source: Source, read: Callable[[bytes], ParseResult]) -> ParseResult:
     name = "The document" if isinstance(source, bytes) else os.fspath(source)
     try:
         if not isinstance(source, bytes):
-            with Path(source).open("rb") as file:
+            with open_input(Path(source)) as file:
                 source = file.read(MAX_PROCEDURE_BYTES + 1)
         if not source:
             raise ValidationError("the file is empty")

@@ -27,7 +27,8 @@ _OPENING = re.compile(
 # A shell tool states the code in a short header, or on its last lines. Between them it is the command's text.
 _CODE = r"(?:exit[ _]?(?:code|status)|(?:process |command )?exited with (?:exit )?(?:code|status))[:=]? ?"
 _CODE_IN_HEADER = re.compile(
-    rf"\s*+(?:(?:chunk id|wall time|command|directory):[^\n]*\n){{0,3}}(?:{_CODE}|<returncode>)(-?\d{{1,10}})\b",
+    rf"\s*+(?:(?:chunk id|wall time|command|directory):[^\n]*\n){{0,3}}"
+    rf"(?:{_CODE}|<returncode>)(-?\d{{1,10}})\b",
     re.IGNORECASE,
 )
 _CODE_AT_END = re.compile(
@@ -59,7 +60,7 @@ def looks_failed(result: str) -> bool:
 
 
 def is_pause(error: str) -> bool:
-    """Frameworks raise an exception to wait for a person or to hand over, and tracers record it as an error."""
+    """Frameworks raise an exception to wait for a person or to hand over, which tracers call an error."""
     return _PAUSE.search(error[:_END_LENGTH]) is not None
 
 

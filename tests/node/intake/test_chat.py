@@ -62,7 +62,9 @@ def test_parallel_calls_a_failure_and_a_retry():
 
 def test_results_find_their_calls():
     assert links(result("a"), calling(("a", "x"))) == [1]
-    assert links(calling(("a", "x"), ("b", "y")), result("b"), result("stray")) == [1, None]
+    assert links(calling(("a", "x"), ("b", "y")), result("b"), result("stray")) == [1, 0]
+    assert links(calling(("a", "x")), result("stray"), result("a")) == [None, 0]
+    assert links(calling(("a", "x")), result("a"), result("stray")) == [0, None]
     assert links(calling(("a", "x"), ("a", "y")), result("a"), result("a")) == [0, 1]
     assert links(calling((None, "x"), (None, "y")), result(None, name="y"), result(None)) == [1, 0]
 
