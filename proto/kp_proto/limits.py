@@ -9,6 +9,7 @@ MAX_DOCUMENT_BYTES = 512 * MIB  # One JSON document; JSON Lines files have no li
 MAX_NESTING = 100  # Depth of arrays and objects in a record
 MAX_STEPS = 20_000  # Steps in one trace
 MAX_SKILL_BYTES = 1 * MIB  # One SKILL.md
+MAX_DEFINITIONS_BYTES = 8 * MIB  # The tool definitions of one skill or shared model
 MAX_FRONT_MATTER_LENGTH = 64 * KIB  # Characters in the front matter of a SKILL.md
 MAX_NAME_LENGTH = 200  # Characters in the name of a skill, tool, member or agent
 MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from kp_proto.errors import ValidationError
-from kp_proto.limits import MAX_NESTING, MAX_TOOLS, MIB
+from kp_proto.limits import MAX_DEFINITIONS_BYTES, MAX_NESTING, MAX_TOOLS
 from kp_proto.names import NAME_RULE, is_name
 
-MAX_DEFINITIONS_BYTES = 8 * MIB
+_TOO_LARGE = f"tool definitions have at most {MAX_DEFINITIONS_BYTES:,} bytes"
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # Keys under which a request, a response or one entry of a list holds more definitions.
 _WRAPPERS = (
@@ -53,7 +53,7 @@ def words_in(name: str) -> list[str]:
 def parse_tools(text: str) -> tuple[Tool, ...]:
     """The definitions in a tools.json, in its order."""
     if len(text.encode(errors="replace")) > MAX_DEFINITIONS_BYTES:
-        raise ValidationError(f"tool definitions have at most {MAX_DEFINITIONS_BYTES:,} bytes")
+        raise ValidationError(_TOO_LARGE)
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -79,9 +79,12 @@ def read_tools(document: object) -> tuple[Tool, ...]:
 
 def dump_tools(tools: Iterable[Tool], indent: int | None = None) -> str:
     """What `parse_tools` reads back."""
-    text = json.dumps([tool.to_dict() for tool in tools], ensure_ascii=False, indent=indent)
-    # JSON can carry half of a surrogate pair, which UTF-8 cannot.
-    return text.encode(errors="replace").decode()
+    compact = None if indent else (",", ":")
+    text = json.dumps([t.to_dict() for t in tools], ensure_ascii=False, indent=indent, separators=compact)
+    content = text.encode(errors="replace")  # JSON can carry half of a surrogate pair, which UTF-8 cannot
+    if len(content) > MAX_DEFINITIONS_BYTES:
+        raise ValidationError(_TOO_LARGE)
+    return content.decode()
 
 
 def definition_digest(skill_md: str, tools: str) -> bytes:

@@ -22,7 +22,7 @@ def add_model(
     path: Annotated[Path, typer.Argument(metavar="SKILL.md", help="The skill's file, or its folder.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Offer a model with a skill's name and tools. Adding it again changes the tools."""
+    """Offer a model, from a SKILL.md and the tools.json beside it. Adding it again changes the tools."""
     from kp_coordinator.training import models
 
     home = open_home(context)

@@ -1,4 +1,4 @@
-"""The shared models: a name and a tool list from a SKILL.md, and their latest versions.
+"""The shared models: a SKILL.md and tool definitions each, and their latest versions.
 
 A version number never names two contents, so a rollback publishes old weights under a new number.
 """
@@ -13,8 +13,10 @@ from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, NotFoundError, ValidationError
 from kp_proto.limits import MAX_MODEL_VERSIONS, MAX_MODELS
+from kp_proto.tools import Tool, definition_digest, dump_tools
 from kp_runtime.database import Database
 from kp_runtime.files import read_skill_text
+from kp_runtime.tool_files import TOOLS_FILE, tools_beside
 
 
 @dataclass(frozen=True)
@@ -49,27 +51,51 @@ class Record:
 
 
 def add(database: Database, path: Path, encoder: str) -> Listing:
-    """Offer a skill's model, or give it a new tool list from the next cycle on."""
+    """Offer a skill's model, or give it new tools from the next cycle on."""
     from kp_proto.skill_md import parse_skill
 
     path = path / "SKILL.md" if path.is_dir() else path
+    defined = tools_beside(path)
     try:
-        skill = parse_skill(read_skill_text(path))
+        text = read_skill_text(path)
+        skill = parse_skill(text)
         if skill.problems:
             raise ValidationError("; ".join(map(str, skill.problems)))
-        if not skill.tool_names:
-            raise ValidationError("`allowed-tools` names no tool, so a model has nothing to advise")
-        Shape(tuple(skill.tool_names), encoder)  # refuses a model that no node would take
+        tools = defined or tuple(map(Tool, skill.tool_names))
+        if not tools:
+            raise ValidationError(
+                f"a model needs tools to advise on: define them in a {TOOLS_FILE} beside it"
+            )
+        shape = Shape(tuple(tool.name for tool in tools), encoder)  # refuses a model that no node would take
+        definitions = dump_tools(tools)
     except KPError as error:
         raise ValidationError(f"{path}: {error}") from None
-    if database.value("SELECT count(*) FROM models WHERE name != ?", [skill.name]) >= MAX_MODELS:
-        raise ValidationError(f"a federation has at most {MAX_MODELS} models")
-    database.execute(
-        "INSERT INTO models VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET tools = excluded.tools",
-        [skill.name, json.dumps(list(skill.tool_names))],
-    )
-    advance_revision(database)  # the next cycle may now be sooner
+    with database.transaction():
+        if database.value("SELECT count(*) FROM models WHERE name != ?", [skill.name]) >= MAX_MODELS:
+            raise ValidationError(f"a federation has at most {MAX_MODELS} models")
+        database.execute(
+            """INSERT INTO models (name, tools, skill_md, definitions, digest) VALUES (?1, ?2, ?3, ?4, ?5)
+               ON CONFLICT (name) DO UPDATE SET tools = ?2, skill_md = ?3, definitions = ?4, digest = ?5""",
+            [skill.name, json.dumps(shape.tools), text, definitions, definition_digest(text, definitions)],
+        )
+        advance_revision(database)
     return find(database, skill.name)
+
+
+def definition(database: Database, name: str) -> tuple[str, str]:
+    """A model's SKILL.md and its tool definitions, as members fetch them."""
+    rows = database.execute(
+        "SELECT skill_md, definitions, tools FROM models WHERE name = ?", [name]
+    ).fetchall()
+    if not rows:
+        raise NotFoundError("no model has this name")
+    skill_md, definitions, names = rows[0]
+    return skill_md, definitions or dump_tools(map(Tool, json.loads(names)))
+
+
+def digests(database: Database) -> dict[str, bytes]:
+    rows = database.execute("SELECT name, digest FROM models ORDER BY name").fetchall()
+    return {name: digest or definition_digest(*definition(database, name)) for name, digest in rows}
 
 
 def listings(database: Database) -> list[Listing]:

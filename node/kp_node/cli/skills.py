@@ -23,14 +23,35 @@ Posted = Annotated[str, typer.Argument(help="Its id or name in `skills pending`.
 @app.command()
 def add(
     context: typer.Context,
-    paths: Annotated[list[Path], typer.Argument(help="SKILL.md files, or folders that hold them.")],
+    paths: Annotated[
+        list[Path] | None, typer.Argument(help="SKILL.md files, or folders that hold them.")
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="In place of files: take this shared model as a federated skill."),
+    ] = None,
+    tools: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The skill's tool definitions; by default the tools.json beside it."
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Install skills, or replace them with a newer SKILL.md."""
+    """Install skills, or replace them with a newer SKILL.md and tools.json."""
     from kp_node.skills.skill_files import install_files
+    from kp_runtime.tool_files import read_tools_file
 
-    home = open_home(context)
-    names, errors = install_files(home.db, home.config.privacy, paths)
+    if bool(paths) == bool(model):
+        raise typer.BadParameter("give either SKILL.md files or --model NAME")
+    home, own_tools = open_home(context), read_tools_file(tools) if tools else None
+    if model:
+        from kp_node.skills.from_model import install_model
+
+        install_model(home, model, own_tools)
+        names, errors = [model], list[str]()
+    else:
+        names, errors = install_files(home.db, home.config.privacy, paths or (), own_tools)
     _show(home, as_json, names)
     for error in errors:
         warn(f"error: {error}")

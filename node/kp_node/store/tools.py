@@ -40,6 +40,10 @@ def read_own(db: Database, skill: str) -> tuple[Tool, ...] | None:
 
 
 def save_own(db: Database, skill: str, tools: Sequence[Tool]) -> None:
+    """With no tools, the skill goes back to the names in its `allowed-tools`."""
+    if not tools:
+        db.execute("DELETE FROM skill_tools WHERE skill = ?", (skill,))
+        return
     text = dump_tools(tools)
     digest = hashlib.sha256(text.encode()).digest()
     db.execute("INSERT OR REPLACE INTO skill_tools VALUES (?, ?, ?)", (skill, digest, text))
