@@ -98,6 +98,10 @@ _NOT_CONTENT: Final[dict[str, Any]] = {
     "x_tool_definitions": True,
     "x_advice_given": True,
     "x_experiment_arm": True,
+    "x_call_ids": True,
+    "x_conversation_unnamed": True,
+    "x_single_call": True,
+    "x_budget": True,
     "source_skill": True,
     "x_skill": True,
     "metadata": {
@@ -198,6 +202,15 @@ class AdviceGiven(_Part):
     reply_probability: Fraction | None = None
 
 
+class ExportedBudget(_Part):
+    """What an export lets another node spend on a conversation. It can only lower that node's own limits."""
+
+    id: str
+    """The same for all traces that share the budget."""
+    epsilon: Annotated[float, Field(ge=0)]
+    delta: Annotated[float, Field(gt=0)]
+
+
 class ReasoningTrace(_Unit):
     """One run of an agent."""
 
@@ -210,6 +223,13 @@ class ReasoningTrace(_Unit):
     outcome: Outcome
     knowledge_graph_delta: KnowledgeGraphDelta | None = None
     x_conversation_id: str | None = None
+    x_conversation_unnamed: bool | None = None
+    """The source named no conversation, so `x_conversation_id` may stand for this record alone."""
+    x_single_call: bool | None = None
+    """The source is one request to a model and its response, and any earlier turns are that request's."""
+    x_call_ids: list[str] | None = None
+    """The provider's id for each `tool_call` step, in order, and an empty one where it gave none."""
+    x_budget: ExportedBudget | None = None
     x_subject_id: str | None = None
     """The person, such as a customer, whom the conversation is about."""
     x_token_usage: TokenUsage | None = None
