@@ -17,6 +17,7 @@ from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, ConflictError, ForbiddenError, ValidationError
 from kp_proto.identity import PROTOCOL, identity_of, version_mismatch
 from kp_proto.limits import MAX_COHORT, MAX_INVITATION_HOURS, MAX_NAME_LENGTH
+from kp_proto.roster import verified_predecessors
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
 
@@ -97,12 +98,15 @@ def rotate(database: Database, authority: Authority, certificate: bytes, request
             return bytes(issued)
         old = members.by_certificate(database, certificate).identity
         tls_key, flower_key = _verified_keys(request, old)
+        if verified_predecessors(request.identity, [request.succession]) != [old]:
+            raise ValidationError("the new identity must succeed the member's present one")
         id_ = database.value(
             """UPDATE members SET previous_tls_key = tls_key, previous_identity = identity
                WHERE identity = ? AND revoked_at IS NULL RETURNING id""",
             [old],
         )
         issued = _record_keys(database, authority, id_, request.identity, tls_key, flower_key)
+        members.add_succession(database, id_, request.succession)
         for table in ("witnessed", "received"):
             database.execute(
                 f"UPDATE OR IGNORE {table} SET identity = ? WHERE identity = ?", [request.identity, old]

@@ -11,6 +11,8 @@ from kp_coordinator.base.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
 from kp_proto.limits import MAX_COHORT
+from kp_proto.roster import MAX_SUCCESSIONS
+from kp_proto.wire.membership_pb2 import Peer, Succession
 from kp_runtime.database import Database
 
 _ACTIVE = "SELECT name, identity, flower_key FROM members WHERE revoked_at IS NULL AND identity IS NOT NULL"
@@ -33,6 +35,30 @@ class Standing:
 
 def active(database: Database) -> list[Member]:
     return [Member(*row) for row in database.execute(f"{_ACTIVE} ORDER BY name")]
+
+
+def roster(database: Database) -> list[Peer]:
+    """The active members, each with the proofs that lead back from its present key."""
+    peers = {member.identity: Peer(name=member.name, identity=member.identity) for member in active(database)}
+    for identity, proof in database.execute(
+        """SELECT identity, proof FROM successions JOIN members ON members.id = member
+           WHERE revoked_at IS NULL ORDER BY successions.id DESC"""
+    ):
+        if identity in peers:
+            peers[identity].successions.append(Succession.FromString(proof))
+    return list(peers.values())
+
+
+def add_succession(database: Database, member: int, succession: Succession) -> None:
+    succession.DiscardUnknownFields()  # every member will be sent it
+    database.execute(
+        "INSERT INTO successions (member, proof) VALUES (?, ?)", [member, succession.SerializeToString()]
+    )
+    database.execute(
+        """DELETE FROM successions
+           WHERE id IN (SELECT id FROM successions WHERE member = ? ORDER BY id DESC LIMIT -1 OFFSET ?)""",
+        [member, MAX_SUCCESSIONS],
+    )
 
 
 def by_flower_key(database: Database, flower_key: bytes) -> Member | None:

@@ -1,38 +1,32 @@
 """Fetching the list of peers and the shared models. The node fetches all of them, so asking tells nothing."""
 
 import logging
+from collections.abc import Sequence
 
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
-from kp_node.store import facts, models, peers
+from kp_node.store import facts, membership, models, peers
 from kp_node.store.membership import Membership
 from kp_proto import limits
 from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
 from kp_proto.errors import ProtocolError
 from kp_proto.identity import PROTOCOL, fingerprint, identity_of, version_mismatch
-from kp_proto.wire.membership_pb2 import FetchModelRequest, Model, SyncRequest, SyncResponse
+from kp_proto.roster import MAX_SUCCESSIONS, verified_predecessors
+from kp_proto.wire.membership_pb2 import FetchModelRequest, Model, Peer, SyncRequest, SyncResponse
 
 log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 70  # the coordinator holds the call open until something changes
+_BRIEF_SECONDS = 5
 
 
 def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
     """Wait for the coordinator to move past `revision`, and catch up. Returns the revision reached."""
-    state = coordinator.call("Membership/Sync", SyncRequest(revision=revision), SyncResponse, _WAIT_SECONDS)
-    if state.protocol != PROTOCOL:
-        raise ProtocolError(version_mismatch(node=PROTOCOL, coordinator=state.protocol))
-    outlook = {"next_cycle": state.next_cycle[:40], "last_skipped": state.last_skipped[:300]}
-    facts.write(home.db, "coordinator", outlook | {"reached_at": timestamp()})
+    state = _ask(home, coordinator, revision, _WAIT_SECONDS)
     if state.revision == revision:
         return revision
-    if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:
-        raise ProtocolError("the coordinator lists more models or members than a federation may have")
-    own = identity_of(home.keys.identity)
-    peers.replace_listed(
-        home.db, {peer.name: fingerprint(peer.identity) for peer in state.peers if peer.identity != own}
-    )
+    _take_roster(home, state.peers)
     held = models.shared_versions(home.db)
     for name in held.keys() - {listed.name for listed in state.models}:
         models.drop_shared(home.db, name)
@@ -50,9 +44,47 @@ def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
     return state.revision
 
 
-def sync_once(home: Home, membership: Membership) -> None:
-    with Coordinator(home, membership) as coordinator:
+def sync_once(home: Home, joined: Membership) -> None:
+    with Coordinator(home, joined) as coordinator:
         sync(home, coordinator)
+
+
+def refresh_roster(home: Home) -> None:
+    """Ask who the members are now, without waiting long or fetching any model."""
+    if joined := membership.read(home.db):
+        with Coordinator(home, joined) as coordinator:
+            _take_roster(home, _ask(home, coordinator, 0, _BRIEF_SECONDS).peers)
+
+
+def _ask(home: Home, coordinator: Coordinator, revision: int, seconds: float) -> SyncResponse:
+    state = coordinator.call("Membership/Sync", SyncRequest(revision=revision), SyncResponse, seconds)
+    if state.protocol != PROTOCOL:
+        raise ProtocolError(version_mismatch(node=PROTOCOL, coordinator=state.protocol))
+    if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:
+        raise ProtocolError("the coordinator lists more models or members than a federation may have")
+    outlook = {"next_cycle": state.next_cycle[:40], "last_skipped": state.last_skipped[:300]}
+    facts.write(home.db, "coordinator", outlook | {"reached_at": timestamp()})
+    return state
+
+
+def _take_roster(home: Home, roster: Sequence[Peer]) -> None:
+    own = identity_of(home.keys.identity)
+    others = [peer for peer in roster if peer.identity != own]
+    listed = {peer.name: fingerprint(peer.identity) for peer in others}
+    if len(set(listed.values())) < len(others) or any(len(name) > limits.MAX_NAME_LENGTH for name in listed):
+        raise ProtocolError("the coordinator lists a name or a key twice, or an overlong name")
+    predecessors = {}
+    for peer in others:
+        try:
+            chain = verified_predecessors(peer.identity, peer.successions[:MAX_SUCCESSIONS])
+        except ProtocolError as error:
+            log.warning("the new key of %s keeps no pin: %s", peer.name, error)
+        else:
+            predecessors[listed[peer.name]] = [fingerprint(key) for key in chain]
+    with home.db.transaction():
+        peers.replace_listed(home.db, listed)
+        for successor, earlier in predecessors.items():
+            peers.follow_rotation(home.db, earlier, successor)
 
 
 def _verify(model: Model, name: str, encoder_id: str) -> None:

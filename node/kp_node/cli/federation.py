@@ -2,76 +2,126 @@
 
 import sys
 from contextlib import suppress
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from kp_node.boundary.encoder_download import DEFAULT_MODEL
 from kp_node.cli.context import open_home
-from kp_proto.errors import UnreachableError
+from kp_proto.errors import KPError, UnreachableError, ValidationError
 from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
 
-app = typer.Typer()
+if TYPE_CHECKING:
+    from kp_node.home import Home
 
-PeerName = Annotated[str, typer.Argument(help="The peer's name.")]
+app = typer.Typer()
 
 
 @app.command()
 def join(
     context: typer.Context,
     token: Annotated[str, typer.Argument(help="What `kp-coordinator invite` printed, or - to read it.")],
+    encoder: Annotated[
+        str, typer.Option(metavar="NAME", help="If there is no node yet: its encoder, as for `init`.")
+    ] = DEFAULT_MODEL,
     as_json: JsonOption = False,
 ) -> None:
-    """Enrol with a coordinator. Only public keys leave."""
+    """Enrol with a coordinator, making the node first if there is none. Only public keys leave."""
     from kp_node.boundary import enrolment
+    from kp_node.boundary.encoder_download import locate_encoder
     from kp_node.boundary.sync import sync_once
+    from kp_node.home import create_home, is_initialised
+    from kp_node.store.peers import roster
+    from kp_proto.enrolment import decode_token
 
+    token = sys.stdin.read() if token == "-" else token
+    if not is_initialised(context.obj):
+        decode_token(token)  # a damaged token should leave no node behind
+        warn(f"Made a node in {create_home(context.obj, locate_encoder(encoder)).path}.")
     home = open_home(context)
-    joined = enrolment.join(home, sys.stdin.read() if token == "-" else token)
+    joined = enrolment.join(home, token)
     with suppress(UnreachableError):  # the daemon will
         sync_once(home, joined)
+    own = home.keys.fingerprint
     if as_json:
-        print_json(
-            {"name": joined.name, "coordinator": joined.rpc_address, "fingerprint": home.keys.fingerprint}
-        )
+        facts = {"name": joined.name, "coordinator": joined.rpc_address, "fingerprint": own}
+        print_json(facts | {"roster": roster(home.db, own)})
         return
-    say(f"Joined {joined.rpc_address} as {joined.name}.")
-    say(f"Give the other members this fingerprint, not through the coordinator: {home.keys.fingerprint}")
+    say(f"Joined {joined.rpc_address} as {joined.name}. This node's fingerprint is {own}")
+    _say_roster(home)
 
 
 @app.command()
 def peers(context: typer.Context, as_json: JsonOption = False) -> None:
-    """List the other members, as the coordinator last gave them, and which are pinned."""
+    """List the other members and which are pinned, and show the roster's fingerprint."""
     from kp_node.store.peers import describe
 
-    found = describe(open_home(context).db)
+    home = open_home(context)
+    _refresh_roster(home)
+    found = describe(home.db)
     if as_json:
         print_json(found)
-    elif found:
+        return
+    if found:
         print_table(("Name", "Fingerprint", "State"), (list(peer.values()) for peer in found))
-    else:
-        say("No peers yet. The daemon fetches the list once the node has joined.")
+    _say_roster(home)
 
 
 @app.command()
 def trust(
     context: typer.Context,
-    name: PeerName,
-    fingerprint: Annotated[str, typer.Argument(help="From that peer's own operator.")],
+    name: Annotated[str | None, typer.Argument(help="One peer's name.")] = None,
+    fingerprint: Annotated[str | None, typer.Argument(help="From that peer's own operator.")] = None,
+    roster: Annotated[
+        str | None,
+        typer.Option(metavar="FINGERPRINT", help="Pin all members: the roster's, from another operator."),
+    ] = None,
 ) -> None:
-    """Pin a peer, so that its noise counts towards this node's privacy."""
-    from kp_node.store.peers import differs_from_pin, pin
+    """Pin every member at once, or one peer, so that their noise counts towards this node's privacy."""
+    from kp_node.store.peers import differs_from_pin, pin, pin_roster
 
     home = open_home(context)
-    pin(home.db, name, fingerprint, home.keys.fingerprint)
-    say(f"Pinned {name}.")
-    if differs_from_pin(home.db, name):
-        warn(f"warning: the coordinator lists another fingerprint for {name}; that one is not trusted")
+    if roster is not None and name is None:
+        _refresh_roster(home)
+        names = pin_roster(home.db, roster, home.keys.fingerprint)
+        say(f"Pinned {', '.join(names)}.")
+        say("Hear from each that their node shows the same fingerprint, and `untrust` any that does not.")
+    elif roster is None and name is not None and fingerprint is not None:
+        _refresh_roster(home)
+        pin(home.db, name, fingerprint, home.keys.fingerprint)
+        say(f"Pinned {name}.")
+        if differs_from_pin(home.db, name):
+            warn(f"warning: the coordinator lists another fingerprint for {name}; that one is not trusted")
+    else:
+        raise ValidationError("give either --roster FINGERPRINT, or one peer's NAME and FINGERPRINT")
 
 
 @app.command()
-def untrust(context: typer.Context, name: PeerName) -> None:
+def untrust(context: typer.Context, name: Annotated[str, typer.Argument(help="The peer's name.")]) -> None:
     """Stop counting on a peer's noise, from the next round."""
     from kp_node.store.peers import unpin
 
     unpin(open_home(context).db, name)
     say(f"Unpinned {name}.")
+
+
+def _refresh_roster(home: "Home") -> None:
+    from kp_node.boundary.sync import refresh_roster
+
+    try:
+        refresh_roster(home)
+    except KPError as error:
+        warn(f"warning: going by the members as they were last listed: {error}")
+
+
+def _say_roster(home: "Home") -> None:
+    from kp_node.store.peers import describe, roster
+
+    if not (fingerprint := roster(home.db, home.keys.fingerprint)):
+        say("No peers yet. Once all have joined, `kp-node peers` shows the roster's fingerprint.")
+        return
+    listed = [peer for peer in describe(home.db) if peer["state"] != "pinned, not listed"]
+    say(f"The roster of this node and {', '.join(peer['name'] for peer in listed)}: {fingerprint}")
+    if any(peer["state"] != "trusted" for peer in listed):
+        say("Once all have joined, compare it with every other operator, not through the coordinator.")
+        say("Then each runs `kp-node trust --roster FINGERPRINT`.")

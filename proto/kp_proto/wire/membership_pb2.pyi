@@ -27,18 +27,30 @@ class Invitation(_message.Message):
     def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., rpc_port: _Optional[int] = ..., fleet_port: _Optional[int] = ..., authority: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., private_key: _Optional[bytes] = ..., witness: _Optional[bytes] = ...) -> None: ...
 
 class EnrolRequest(_message.Message):
-    __slots__ = ("protocol", "identity", "certificate_request", "flower_key", "signature")
+    __slots__ = ("protocol", "identity", "certificate_request", "flower_key", "signature", "succession")
     PROTOCOL_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
     CERTIFICATE_REQUEST_FIELD_NUMBER: _ClassVar[int]
     FLOWER_KEY_FIELD_NUMBER: _ClassVar[int]
     SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSION_FIELD_NUMBER: _ClassVar[int]
     protocol: int
     identity: bytes
     certificate_request: bytes
     flower_key: bytes
     signature: bytes
-    def __init__(self, protocol: _Optional[int] = ..., identity: _Optional[bytes] = ..., certificate_request: _Optional[bytes] = ..., flower_key: _Optional[bytes] = ..., signature: _Optional[bytes] = ...) -> None: ...
+    succession: Succession
+    def __init__(self, protocol: _Optional[int] = ..., identity: _Optional[bytes] = ..., certificate_request: _Optional[bytes] = ..., flower_key: _Optional[bytes] = ..., signature: _Optional[bytes] = ..., succession: _Optional[_Union[Succession, _Mapping]] = ...) -> None: ...
+
+class Succession(_message.Message):
+    __slots__ = ("previous", "previous_signature", "successor_signature")
+    PREVIOUS_FIELD_NUMBER: _ClassVar[int]
+    PREVIOUS_SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSOR_SIGNATURE_FIELD_NUMBER: _ClassVar[int]
+    previous: bytes
+    previous_signature: bytes
+    successor_signature: bytes
+    def __init__(self, previous: _Optional[bytes] = ..., previous_signature: _Optional[bytes] = ..., successor_signature: _Optional[bytes] = ...) -> None: ...
 
 class EnrolResponse(_message.Message):
     __slots__ = ("certificate",)
@@ -50,14 +62,24 @@ class RenewRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class LeaveRequest(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
+class LeaveResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class SyncRequest(_message.Message):
-    __slots__ = ("revision",)
+    __slots__ = ("revision", "version")
     REVISION_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
     revision: int
-    def __init__(self, revision: _Optional[int] = ...) -> None: ...
+    version: str
+    def __init__(self, revision: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class SyncResponse(_message.Message):
-    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped", "encoder")
+    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped", "encoder", "host", "authorities", "witness")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
@@ -66,6 +88,9 @@ class SyncResponse(_message.Message):
     NEXT_CYCLE_FIELD_NUMBER: _ClassVar[int]
     LAST_SKIPPED_FIELD_NUMBER: _ClassVar[int]
     ENCODER_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    AUTHORITIES_FIELD_NUMBER: _ClassVar[int]
+    WITNESS_FIELD_NUMBER: _ClassVar[int]
     revision: int
     peers: _containers.RepeatedCompositeFieldContainer[Peer]
     models: _containers.RepeatedCompositeFieldContainer[ModelVersion]
@@ -74,15 +99,20 @@ class SyncResponse(_message.Message):
     next_cycle: str
     last_skipped: str
     encoder: str
-    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ..., encoder: _Optional[str] = ...) -> None: ...
+    host: str
+    authorities: _containers.RepeatedScalarFieldContainer[bytes]
+    witness: bytes
+    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ..., encoder: _Optional[str] = ..., host: _Optional[str] = ..., authorities: _Optional[_Iterable[bytes]] = ..., witness: _Optional[bytes] = ...) -> None: ...
 
 class Peer(_message.Message):
-    __slots__ = ("name", "identity")
+    __slots__ = ("name", "identity", "successions")
     NAME_FIELD_NUMBER: _ClassVar[int]
     IDENTITY_FIELD_NUMBER: _ClassVar[int]
+    SUCCESSIONS_FIELD_NUMBER: _ClassVar[int]
     name: str
     identity: bytes
-    def __init__(self, name: _Optional[str] = ..., identity: _Optional[bytes] = ...) -> None: ...
+    successions: _containers.RepeatedCompositeFieldContainer[Succession]
+    def __init__(self, name: _Optional[str] = ..., identity: _Optional[bytes] = ..., successions: _Optional[_Iterable[_Union[Succession, _Mapping]]] = ...) -> None: ...
 
 class ModelVersion(_message.Message):
     __slots__ = ("name", "version")

@@ -82,8 +82,7 @@ class Membership:
             revision=revision(database), protocol=PROTOCOL, time=time.time(), encoder=self._encoder
         )
         response.next_cycle, response.last_skipped = timetable.outlook(database)
-        for peer in members.active(database):
-            response.peers.add(name=peer.name, identity=peer.identity)
+        response.peers.extend(members.roster(database))
         for model in models.listings(database):
             if model.version:
                 response.models.add(name=model.name, version=model.version)

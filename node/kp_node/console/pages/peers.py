@@ -9,16 +9,27 @@ from kp_proto.errors import KPError, ValidationError
 
 
 def show(visit: Visit, problem: KPError | None = None) -> Response:
+    home = visit.home
     return visit.page(
-        "peers", problem=problem, peers=peers.describe(visit.home.db), status=node_status(visit.home)
+        "peers",
+        problem=problem,
+        peers=peers.describe(home.db),
+        roster=peers.roster(home.db, home.keys.fingerprint),
+        status=node_status(home),
     )
+
+
+def pin_roster(visit: Visit) -> Response:
+    try:
+        names = peers.pin_roster(visit.home.db, visit.text("roster"), visit.home.keys.fingerprint)
+    except ValidationError as error:
+        return show(visit, error)
+    return visit.done(f"Pinned {', '.join(names)}.", "/peers")
 
 
 def pin(visit: Visit) -> Response:
     home, name = visit.home, visit.text("name")
     try:
-        if not name:
-            raise ValidationError("give the peer's name")
         peers.pin(home.db, name, visit.text("fingerprint"), home.keys.fingerprint)
     except ValidationError as error:
         return show(visit, error)
@@ -34,4 +45,9 @@ def unpin(visit: Visit) -> Response:
     )
 
 
-ROUTES: Routes = [("GET", "/peers", show), ("POST", "/peers/pin", pin), ("POST", "/peers/unpin", unpin)]
+ROUTES: Routes = [
+    ("GET", "/peers", show),
+    ("POST", "/peers/pin", pin),
+    ("POST", "/peers/pin-roster", pin_roster),
+    ("POST", "/peers/unpin", unpin),
+]
