@@ -11,6 +11,7 @@ from kp_node.base.config import Config
 from kp_node.base.keys import Keys, create_keys
 from kp_node.store import skills
 from kp_node.store.schema import FORMAT
+from kp_node.store.skills import Skills
 from kp_proto.checkpoints import Checkpoint, origin_of
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.identity import identity_of
@@ -46,9 +47,17 @@ class Home:
             self._config = content, read_settings(self.path / CONFIG, Config, "KP_NODE")
         return self._config[1]
 
-    def skills(self) -> skills.Skills:
-        """The skills as they are now, with their policy applied to everything stored."""
-        return skills.load(self.db, self.config.privacy)
+    def skills(self) -> Skills:
+        """The skills as they are now. This changes nothing."""
+        return skills.read(self.db, self.config.privacy)
+
+    def apply_policy(self) -> Skills:
+        """Tighten what is stored to node.toml and the skills as they are now (promise 2).
+
+        Each entry point calls this once: a command, a request, a task of the daemon. The gate, and whatever
+        stores a unit, call it again under the write lock, so that no tightening can come in between.
+        """
+        return skills.apply_policy(self.db, self.config.privacy)
 
     @cached_property
     def keys(self) -> Keys:

@@ -15,7 +15,7 @@ VISIBILITIES = ("private", "org", "network")
 
 
 def stored(home, column="privacy_level"):
-    home.skills()
+    home.apply_policy()
     return [value for (value,) in home.db.execute(f"SELECT {column} FROM units ORDER BY seq")]
 
 
@@ -34,7 +34,10 @@ def test_the_strictest_of_node_skill_and_unit_wins(home, setting, scale):
         configure(home, f'{setting} = "{of_node}"')
         install(home, **{keyword: of_skill})
         store(home, kp_trace(number, **{keyword: of_unit}))
-        assert stored(home, setting)[-1] == min(of_node, of_skill, of_unit, key=scale.index)
+        expected = min(of_node, of_skill, of_unit, key=scale.index)
+        if setting == "privacy_level" and expected != of_skill:
+            expected = "private"  # a limit closes the skill's channel, and does not open the other
+        assert stored(home, setting)[-1] == expected
 
 
 def test_doubt_means_private(home):
@@ -172,7 +175,7 @@ def test_the_commands_say_what_decided_each_level(home, tmp_path):
     assert "typo/SKILL.md: line 7" in node(home.path, "skills", "add", tmp_path, status=1).stderr
     listed = node_json(home.path, "skills", "list")
     assert [(skill["privacy_level"], skill["decided_by"]["privacy_level"]) for skill in listed] == [
-        ("federated", "node.toml"),
+        ("private", "node.toml"),
         ("private", "SKILL.md (knowledge_capture is not true)"),
         ("private", "an error in SKILL.md"),
     ]

@@ -37,7 +37,7 @@ _REMEDIES: dict[Stage, str] = {
 def examine(path: Path) -> Iterator[Check]:
     try:
         home = Home(path)
-        home.skills()
+        home.apply_policy()
     except (KPError, OSError) as error:
         yield Check("home", False, str(error), "mend that first")
         if is_initialised(path):

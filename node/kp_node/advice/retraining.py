@@ -52,6 +52,7 @@ def _main(path: str, skill: str, niceness: str) -> None:
     os.nice(int(niceness))
     try:
         home = Home(Path(path))
+        home.apply_policy()
         threadpool_limits(home.config.federation.cpu_threads)
         model = local_model(home, skill, shared_model(home, skill))
     except Exception as error:

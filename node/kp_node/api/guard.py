@@ -84,7 +84,7 @@ class Guard:
         if self._requests >= MAX_REQUESTS_AT_ONCE:
             raise _overloaded()
         try:
-            self._home.skills()  # a tightened skill or node.toml holds from this very request
+            self._home.apply_policy()  # a tightened skill or node.toml holds from this very request
         except ValidationError as error:
             raise UnavailableError(f"the operator must mend the node's settings: {error}") from None
         await self._serve(scope, receive, send)

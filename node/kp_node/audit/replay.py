@@ -11,6 +11,7 @@ from pydantic_core import from_json
 
 from kp_node.audit.findings import Findings
 from kp_node.boundary.accounting import lifetime_rho
+from kp_node.boundary.messages import KINDS, Charged
 from kp_proto import limits, merkle
 from kp_proto.checkpoints import Checkpoint, Note
 from kp_proto.errors import ProtocolError
@@ -90,8 +91,10 @@ class Replay:
             self.findings.notices.append(
                 f"entry {number} opens a new epoch at {entry['time']}: {entry['reason']}"
             )
-        if entry["kind"] not in ("gradient", "patterns"):
-            return
+        elif issubclass(KINDS[entry["kind"]], Charged):
+            self._charge(number, entry)
+
+    def _charge(self, number: int, entry: dict[str, Any]) -> None:
         charge, policy = entry["charge"], entry["policy"]
         if not (
             0 < policy["epsilon"] <= limits.MAX_EPSILON

@@ -3,25 +3,27 @@
 Nothing here touches a file or the database.
 """
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from kp_proto import limits
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.levels import PrivacyLevel, Visibility, common_level, level_under, level_within, strictest
 from kp_proto.skill_md import Skill
 from kp_runtime.settings import Settings
 
 DEFAULT_EPSILON = 4.0
 DEFAULT_DELTA = 1e-6
 
+_ANY_CASE = BeforeValidator(lambda value: value.lower() if isinstance(value, str) else value)
+
 
 class Ceiling(Settings):
     """Limits from one source. What it leaves unset, it does not restrict."""
 
-    privacy_level: PrivacyLevel | None = None
-    visibility: Visibility | None = None
+    privacy_level: Annotated[PrivacyLevel | None, _ANY_CASE] = None
+    visibility: Annotated[Visibility | None, _ANY_CASE] = None
     epsilon: float | None = Field(default=None, ge=limits.MIN_EPSILON, le=limits.MAX_EPSILON)
     delta: float | None = Field(default=None, ge=limits.MIN_DELTA, le=limits.MAX_DELTA)
 
@@ -44,6 +46,20 @@ class Policy:
     def sends_patterns(self) -> bool:
         return self.privacy_level is PrivacyLevel.AGGREGATED and self.visibility is Visibility.NETWORK
 
+    def within(self, own_level: PrivacyLevel, own_visibility: Visibility) -> Self:
+        """The policy of a unit that carries a label of its own."""
+        level = level_within(self.privacy_level, own_level, own_visibility)
+        return replace(self, privacy_level=level, visibility=strictest(self.visibility, own_visibility))
+
+    def meet(self, other: "Policy") -> "Policy":
+        """The policy of a unit that has stood under both."""
+        return Policy(
+            common_level(self.privacy_level, other.privacy_level),
+            strictest(self.visibility, other.visibility),
+            min(self.epsilon, other.epsilon),
+            min(self.delta, other.delta),
+        )
+
     def settings(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in Ceiling.model_fields}
 
@@ -65,8 +81,9 @@ def policy_of(skill: Skill, operator: Ceiling, node: Ceiling) -> Policy:
     sources["skills set"] = operator
     sources["SKILL.md"] = Ceiling(**{name: written[name] for name in written if name in skill.declared})
     sources["default"] = Ceiling(**{name: written[name] for name in written if name not in skill.declared})
-    sources["node.toml"] = node
-    return _resolve(sources)
+    # The skill chooses the channel. node.toml can close that channel, but cannot choose the other.
+    chosen, policy = _resolve(sources).privacy_level, _resolve(sources | {"node.toml": node})
+    return replace(policy, privacy_level=level_under(chosen, policy.privacy_level))
 
 
 def policy_without_skill(node: Ceiling) -> Policy:

@@ -19,8 +19,8 @@ CONVERSION_SHARE, SAMPLER_SHARE = 0.99, 0.01
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What one round costs each unit, and the largest signal that this buys."""
+class RoundCost:
+    """What one round costs each conversation, and the largest signal that this buys."""
 
     rho: int
     noise_sources: int

@@ -16,6 +16,7 @@ from kp_runtime.database import Database
 
 # A conversation is as strict as its strictest trace, under any skill, and even once that is erased.
 _TRACES = "SELECT 1 FROM units INDEXED BY units_by_privacy_unit WHERE privacy_unit = privacy_units.id"
+_CLOSED = "('private' IN (privacy_level, visibility) OR (privacy_level, visibility) = ('aggregated', 'org'))"
 _AFFORDS = "spent + :rho <= lifetime_rho(epsilon, delta)"
 
 
@@ -24,7 +25,7 @@ class Channel(Enum):
 
     GRADIENT = f"""{_AFFORDS} AND 'private' NOT IN (erased_level, erased_visibility)
         AND EXISTS ({_TRACES} AND privacy_level = 'federated' AND skill = :skill)
-        AND NOT EXISTS ({_TRACES} AND 'private' IN (privacy_level, visibility))"""
+        AND NOT EXISTS ({_TRACES} AND {_CLOSED})"""
     PATTERN = f"""{_AFFORDS} AND spent = 0 AND (erased_level, erased_visibility) = ('aggregated', 'network')
         AND EXISTS ({_TRACES} AND skill = :skill)
         AND NOT EXISTS ({_TRACES} AND (privacy_level, visibility) != ('aggregated', 'network'))"""

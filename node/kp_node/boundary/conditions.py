@@ -2,10 +2,8 @@
 
 from kp_node.base.policy import Policy
 from kp_node.boundary import anchor, hosting, pause
-from kp_node.boundary.accounting import Terms
-from kp_node.boundary.messages import (
-    Document,
-)
+from kp_node.boundary.accounting import RoundCost
+from kp_node.boundary.hosting import Parcel
 from kp_node.home import Home
 from kp_node.store import approvals, peers
 from kp_proto.errors import ForbiddenError
@@ -30,20 +28,19 @@ def verify_open(home: Home) -> None:
     anchor.verify(home)
 
 
-def verify_document(home: Home, document: Document) -> None:
+def verify_document(home: Home, parcel: Parcel, skill: str | None, consent: str | None) -> None:
     """A model outside the organisation needs a skill that shares text, and consent to the exact bytes."""
-    parcel = document.parcel
     if hosting.is_on_premises(home, parcel):
         return
-    if not home.skills().policy(document.skill).sends_patterns:
+    if not home.skills().policy(skill).sends_patterns:
         raise ForbiddenError(
             f"{parcel.model} at {parcel.base_url} is not on premises (see llm.on_premises in node.toml), so "
             "--skill must name a skill that is aggregated with visibility network"
         )
     if not hosting.is_protected(parcel):
         raise ForbiddenError(f"{parcel.base_url} is not on premises, so it needs https")
-    if document.consent != parcel.digest:
-        given = "no consent was given" if document.consent is None else "the consent is for something else"
+    if consent != parcel.digest:
+        given = "no consent was given" if consent is None else "the consent is for something else"
         raise ConsentError(
             f"{given}: the whole document, unscrubbed, would go to {parcel.model} at {parcel.url} "
             f"({sum(map(len, parcel.requests)):,} bytes; requests: {len(parcel.requests)})",
@@ -51,18 +48,20 @@ def verify_document(home: Home, document: Document) -> None:
         )
 
 
-def training_policy(home: Home, plan: Plan) -> Policy:
-    policy = home.skills().policy(plan.model)
+def training_policy(home: Home, skill: str) -> Policy:
+    policy = home.skills().policy(skill)
     if not policy.sends_gradients:
-        raise ForbiddenError(f"this node has no federated skill named {plan.model!r}")
+        raise ForbiddenError(f"this node has no federated skill named {skill!r}")
     return policy
 
 
-def terms_of(home: Home, plan: Plan, round_: Round, size: int) -> Terms:
-    """The terms of a round under the node's present settings."""
+def cost_of(home: Home, plan: Plan, round_: Round, size: int) -> RoundCost:
+    """The cost of a round under the node's present settings."""
     trusted = peers.count_trusted(home.db, (member.identity for member in round_.cohort))
     colluders = home.config.federation.tolerated_colluders
-    return Terms.of(training_policy(home, plan), plan.rounds, size, trusted=trusted, colluders=colluders)
+    return RoundCost.of(
+        training_policy(home, plan.model), plan.rounds, size, trusted=trusted, colluders=colluders
+    )
 
 
 def verified_release(home: Home, release: PatternRelease) -> Policy:
@@ -77,9 +76,8 @@ def verified_release(home: Home, release: PatternRelease) -> Policy:
 
 
 def verified_approval(home: Home, contribution: Contribution) -> approvals.Approval:
-    skills = home.skills()  # first, since tightening a skill or a unit voids its approvals
     approval = approvals.of_content(home.db, contribution.content)
-    if approval is None or not skills.policy(approval.skill).sends_patterns:
+    if approval is None or not home.skills().policy(approval.skill).sends_patterns:
         raise ForbiddenError(
             "the operator has not approved this text, or it has changed or been tightened since"
         )

@@ -14,7 +14,8 @@ import httpx
 
 from kp_node.boundary import hosting, ledger
 from kp_node.boundary.gate import Gate
-from kp_node.boundary.messages import Document, Parcel
+from kp_node.boundary.hosting import Parcel
+from kp_node.boundary.messages import Document
 from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
 from kp_proto.errors import AuthenticationError, ProtocolError, RateLimitError, UnreachableError
@@ -69,10 +70,10 @@ class LanguageModel:
         self._client.close()
 
     def _post(self, document: Document) -> bytes:
-        self._gate.release(document, document.payload)
+        self._gate.release(document, document.payload())
         deadline, answer = time.monotonic() + self._timeout, bytearray()
         try:
-            with self._client.stream("POST", self._url, content=document.payload) as response:
+            with self._client.stream("POST", self._url, content=document.payload()) as response:
                 for chunk in response.iter_raw():  # never decompressed, so the bound is on memory too
                     answer += chunk
                     if len(answer) > MAX_ANSWER_BYTES:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Mapping
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 from kp_proto import merkle
 from kp_proto.checkpoints import Checkpoint
@@ -32,10 +33,11 @@ def append(db: Database, facts: Mapping[str, object], body: bytes) -> int:
     return number
 
 
-def lists(db: Database, body: bytes) -> bool:
-    return bool(
-        db.value("SELECT 1 FROM ledger WHERE sha256 = ? LIMIT 1", (hashlib.sha256(body).hexdigest(),))
-    )
+def entry_of(db: Database, body: bytes) -> dict[str, Any] | None:
+    """The latest entry that lists these bytes."""
+    query = "SELECT entry FROM ledger WHERE sha256 = ? ORDER BY number DESC LIMIT 1"
+    text = db.value(query, (hashlib.sha256(body).hexdigest(),))
+    return None if text is None else dict(json.loads(text))
 
 
 def count_poll(db: Database, kind: str) -> None:

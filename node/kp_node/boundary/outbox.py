@@ -4,10 +4,8 @@ import logging
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from google.protobuf.message import Message
-
 from kp_node.boundary import ledger
-from kp_node.boundary.messages import PoolMessage
+from kp_node.boundary.messages import KINDS, PoolMessage
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.store import journal
@@ -16,13 +14,6 @@ from kp_proto.errors import ForbiddenError, NotFoundError, RateLimitError, Valid
 from kp_proto.wire import pool_pb2
 
 log = logging.getLogger(__name__)
-
-_CALLS: dict[str, tuple[str, type[Message]]] = {
-    "patterns": ("Pool/Release", pool_pb2.PatternRelease),
-    "authored": ("Pool/Contribute", pool_pb2.Contribution),
-    "withdrawal": ("Pool/Withdraw", pool_pb2.Withdrawal),
-    "vote": ("Pool/Vote", pool_pb2.Ballot),
-}
 
 
 @dataclass
@@ -46,7 +37,7 @@ def post(home: Home, coordinator: Coordinator, message: PoolMessage) -> int:
 def deliver(home: Home, coordinator: Coordinator) -> Delivery:
     """Send what is queued, in order. If the coordinator cannot be reached, it stays queued."""
     db, delivery = home.db, Delivery()
-    home.skills()  # a changed policy takes its skill's releases out of the queue
+    home.apply_policy()  # a changed policy takes its skill's releases out of the queue
     while queued := db.execute(
         """SELECT number, not_before, kind, body FROM outbox JOIN ledger USING (number)
            JOIN ledger_bytes USING (number) ORDER BY number LIMIT 1"""
@@ -55,9 +46,10 @@ def deliver(home: Home, coordinator: Coordinator) -> Delivery:
         if not_before > timestamp():
             delivery.waiting_until = not_before
             break
-        method, request = _CALLS[kind]
+        message = KINDS[kind]
+        assert issubclass(message, PoolMessage)
         try:
-            coordinator.call(method, request.FromString(body), pool_pb2.Accepted)
+            coordinator.call(message.method, message.request_type.FromString(body), pool_pb2.Accepted)
         except RateLimitError as limit:
             until = timestamp(datetime.now(UTC) + timedelta(seconds=limit.retry_after))
             db.execute("UPDATE outbox SET not_before = ? WHERE number = ?", (until, number))

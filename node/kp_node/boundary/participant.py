@@ -20,10 +20,10 @@ from numpy.typing import NDArray
 
 from kp_node.base.failures import describe_failure
 from kp_node.boundary import budget
-from kp_node.boundary.accounting import Terms
+from kp_node.boundary.accounting import RoundCost
 from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
-from kp_node.boundary.conditions import terms_of, training_policy
+from kp_node.boundary.conditions import cost_of, training_policy
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
 from kp_node.home import Home
 from kp_node.learning import noise
@@ -86,13 +86,14 @@ class Participant:
         from kp_node.learning.training_set import TrainingSet  # torch is loaded only by a node that trains
 
         home, self._session = self._home, None
+        home.apply_policy()
         shape = _verified_shape(plan, home.encoder_id)
         if not home.config.federation.trains_at(datetime.now(UTC)):
             raise _RefusedError(cycle_pb2.REFUSAL_HOURS, "it is outside federation.hours")
-        terms = Terms.of(training_policy(home, plan), plan.rounds, shape.update_size)
-        if terms.clip <= 0:
+        cost = RoundCost.of(training_policy(home, plan.model), plan.rounds, shape.update_size)
+        if cost.clip <= 0:
             raise ProtocolError(f"{plan.rounds} rounds leave no room for a signal at this skill's ε")
-        roster = budget.eligible(home.db, Channel.GRADIENT, plan.model, terms.rho)
+        roster = budget.eligible(home.db, Channel.GRADIENT, plan.model, cost.rho)
         data = TrainingSet(home, plan.model, shape, list(roster.units))
         noise.table()  # built now, so that the first round takes no longer than the rest
         secret = X25519PrivateKey.from_private_bytes(secrets.token_bytes(32))
@@ -113,32 +114,33 @@ class Participant:
 
         home, plan, size = self._home, session.plan, session.shape.update_size
         with suppress(StaleError):
-            admit(self._gradient(session, round_, weights, terms_of(home, plan, round_, size)))
+            admit(self._gradient(session, round_, weights, cost_of(home, plan, round_, size)))
             return
         # Again under the write lock, so that no unit that keeps changing can hold back the others.
         with home.db.transaction():
-            terms = terms_of(home, plan, round_, size)
+            home.apply_policy()
+            cost = cost_of(home, plan, round_, size)
             session.roster = session.roster.within(
-                budget.eligible(home.db, Channel.GRADIENT, plan.model, terms.rho)
+                budget.eligible(home.db, Channel.GRADIENT, plan.model, cost.rho)
             )
-            admit(self._gradient(session, round_, weights, terms))
+            admit(self._gradient(session, round_, weights, cost))
 
     def _gradient(
-        self, session: _Session, round_: Round, weights: NDArray[np.float32], terms: Terms
+        self, session: _Session, round_: Round, weights: NDArray[np.float32], cost: RoundCost
     ) -> Gradient:
-        if terms.clip <= 0:
+        if cost.clip <= 0:
             raise ForbiddenError("the skill's ε is now too small for this plan")
-        signal = quantise(session.data.clipped_sum(weights, session.roster.units), terms)
+        signal = quantise(session.data.clipped_sum(weights, session.roster.units), cost)
         round_hash = cycle.hash_round(round_)
         noised = signal + noise.draw(len(signal))
         values = session.masker.mask(noised, round_.cohort, round_hash)
         update = cycle.sign_update(self._home.keys.identity, round_hash, values)
-        return Gradient(session.plan, round_, terms, session.roster, update)
+        return Gradient(session.plan, round_, cost, session.roster, update)
 
 
-def quantise(clipped_sum: NDArray[np.float64], terms: Terms) -> NDArray[np.int64]:
+def quantise(clipped_sum: NDArray[np.float64], cost: RoundCost) -> NDArray[np.int64]:
     """Scale a sum of vectors, each of norm at most 1, to the round's clipping bound, and round it."""
-    return np.rint(clipped_sum * (CLIP_MARGIN * terms.clip)).astype(np.int64)
+    return np.rint(clipped_sum * (CLIP_MARGIN * cost.clip)).astype(np.int64)
 
 
 def _verified_shape(plan: Plan, encoder_id: str) -> Shape:

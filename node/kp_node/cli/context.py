@@ -12,11 +12,15 @@ if TYPE_CHECKING:
     from kp_node.home import Home
 
 
-def open_home(context: typer.Context) -> "Home":
+def open_home(context: typer.Context, *, apply_policy: bool = True) -> "Home":
+    """Commands that must work while node.toml is broken, such as `pause`, leave the policy unapplied."""
     from kp_node.home import Home
 
     protect(context.obj)
-    return Home(context.obj)
+    home = Home(context.obj)
+    if apply_policy:
+        home.apply_policy()
+    return home
 
 
 def verify_writable(home: "Home", file: Path) -> None:

@@ -57,7 +57,7 @@ def revoke(
     """Refuse a key from the next call on. What was sent with it stays."""
     from kp_node.store import api_keys
 
-    revoked = api_keys.revoke(open_home(context).db, key)
+    revoked = api_keys.revoke(open_home(context, apply_policy=False).db, key)
     if as_json:
         print_json({"revoked": revoked})
     else:

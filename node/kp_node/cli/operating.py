@@ -25,7 +25,7 @@ def pause(context: typer.Context) -> None:
     """Stop all sharing at once, also in the middle of a cycle. Agents are still served."""
     from kp_node.boundary.pause import set_paused
 
-    set_paused(open_home(context), True)
+    set_paused(open_home(context, apply_policy=False), True)
     say("Sharing is paused until `kp-node resume`.")
 
 
@@ -50,7 +50,7 @@ def backup(
     from kp_proto.clock import timestamp
 
     file = file or Path(f"kp-node-{timestamp()[:19].replace(':', '')}.tar")
-    back_up(open_home(context), file)
+    back_up(open_home(context, apply_policy=False), file)
     say(f"Wrote {file}. It holds keys and traces, unencrypted.")
 
 

@@ -86,7 +86,6 @@ def list_(context: typer.Context, as_json: JsonOption = False) -> None:
     from kp_node.store.procedures import listing
 
     home = open_home(context)
-    home.skills()
     rows = listing(home.db)
     if as_json:
         print_json(rows)

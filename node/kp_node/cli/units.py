@@ -30,7 +30,6 @@ def export(
     from kp_node.store.units import export
 
     home = open_home(context)
-    home.skills()
     sys.stdout.buffer.writelines(f"{text}\n".encode() for text in export(home.db, skill))
 
 

@@ -95,7 +95,7 @@ class Console:
         try:
             if (method, path) not in _HANDLERS:
                 raise NotFoundError("the console has no such page")
-            self._home.skills()  # a tightened node.toml holds for what this very page shows
+            self._home.apply_policy()  # a tightened node.toml holds for what this very page shows
             return _HANDLERS[method, path](visit)
         except Exception as error:
             return visit.page("problem", problem=presentable(error))

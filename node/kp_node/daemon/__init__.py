@@ -29,7 +29,7 @@ def run(home: Home, settings: ApiSettings) -> None:
         signal.signal(number, lambda *_: supervisor.stop.set())
     with daemon_lock(home.path), ExitStack() as stack:
         ports.withdraw(home.path)
-        home.skills()  # a broken node.toml stops the start
+        home.apply_policy()  # a broken node.toml stops the start
         threadpool_limits(home.config.federation.cpu_threads)
         sys.setswitchinterval(_SWITCH_SECONDS)
         log.info("started with fingerprint %s and the encoder %s", home.keys.fingerprint, home.encoder.id)

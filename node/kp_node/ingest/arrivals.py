@@ -1,6 +1,5 @@
 """Storing units as they arrive, each at the strictest of its own and its skill's settings (promise 2)."""
 
-import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -13,8 +12,9 @@ from kp_node.store import units as stored_units
 from kp_node.store.privacy_units import TraceKeys
 from kp_node.store.skills import Skills
 from kp_node.store.unit_rows import UnitRow
+from kp_node.store.visibility import audience_of
 from kp_proto.clock import timestamp
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.levels import PrivacyLevel, Visibility, both
 from kp_proto.skill_md import skill_name_of, skill_reference
 from kp_proto.units import GENERAL_DOMAIN, ReasoningTrace, Unit
 
@@ -44,11 +44,7 @@ class _Arrival:
         policy = skills.policy(self.skill)
         if self.own_level is None or self.own_visibility is None:
             return policy
-        return dataclasses.replace(
-            policy,
-            privacy_level=strictest(policy.privacy_level, self.own_level),
-            visibility=strictest(policy.visibility, self.own_visibility),
-        )
+        return policy.within(self.own_level, self.own_visibility)
 
 
 def add(
@@ -68,7 +64,7 @@ def add(
     skills = home.skills()
     arrivals = [_prepare(home, skills, unit, skill, also) for unit in units]
     with home.db.transaction():
-        skills = home.skills()  # as they are under the lock, so that no tightening is missed
+        skills = home.apply_policy()  # as they are under the lock, so that no tightening is missed
         with index.writing(home.db) as writer:
             batch = _Batch(home, skills, writer, owner, replace, timestamp())
             return [batch.store(arrival) for arrival in arrivals]
@@ -82,8 +78,8 @@ def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None, also: st
     named = _skill_of(unit)
     others = {name for name in (named, also) if name is not None} - {skill or named}
     for other in others:  # filed under one skill while naming another: both restrict it
-        metadata.privacy_level = strictest(metadata.privacy_level, skills.policy(other).privacy_level)
-        metadata.visibility = strictest(metadata.visibility, skills.policy(other).visibility)
+        own, policy = (metadata.privacy_level, metadata.visibility), skills.policy(other)
+        metadata.privacy_level, metadata.visibility = both(own, (policy.privacy_level, policy.visibility))
         inherits = False
     if skill is not None and named != skill:
         _file_under(unit, skill, skills)
@@ -137,7 +133,7 @@ class _Batch:
 
     def _insert(self, arrival: _Arrival) -> None:
         db, unit, policy = self.home.db, arrival.unit, arrival.policy(self.skills)
-        audience = (self.sender or "operator") if policy.visibility is Visibility.PRIVATE else ""
+        audience = audience_of(policy.visibility, self.sender)
         privacy_unit = None
         if isinstance(unit, ReasoningTrace) and arrival.keys:
             privacy_unit = privacy_units.assign(

@@ -117,7 +117,7 @@ def _assemble_apart(home: Home, ids: Sequence[int]) -> None:
     except (sqlite3.OperationalError, OSError):
         raise
     except Exception as error:
-        home.skills()  # raises if the fault is the node's own, such as a broken node.toml
+        home.apply_policy()  # raises if the fault is the node's own, such as a broken node.toml
         if len(ids) > 1:
             _assemble_apart(home, ids[: len(ids) // 2])
             _assemble_apart(home, ids[len(ids) // 2 :])
@@ -230,7 +230,7 @@ def _store(home: Home, finished: Sequence[_Finished]) -> dict[int, arrivals.Resu
     for (skill, owner), group in groups.items():
         added = arrivals.add(home, [each.unit for each in group], skill, owner, replace=True)
         results.update(zip((each.run for each in group), added, strict=True))
-    db, skills = home.db, home.skills()
+    db, skills = home.db, home.apply_policy()
     strictest_since = cache(partial(spans_policy.strictest_since, db, skills))
     for each in finished:
         row = unit_rows.find(db, each.unit.id)

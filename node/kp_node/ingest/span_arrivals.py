@@ -61,7 +61,7 @@ def receive(
         )
     rules = RULES.dump_json(settings.rules).decode()
     with db.transaction():
-        home.skills()  # so that the journal holds the policies that are in force
+        home.apply_policy()  # so that the journal holds the policies that are in force
         decisions = journal.size(db)
         now = time.time()
         for trace_id, batch in batches.items():

@@ -13,7 +13,7 @@ from typing import Any
 
 from opendp import domains, measurements, metrics, mod
 
-from kp_node.learning.sequences import Run, Stages
+from kp_node.learning.sequences import Stages, ToolSequence
 from kp_proto.limits import MAX_PATTERN_MS
 from kp_proto.wire.pool_pb2 import Pattern, Stage
 
@@ -35,9 +35,9 @@ class Tally:
     spare_ms: int = 0
 
 
-def tally(runs: Iterable[Run]) -> dict[Stages, Tally]:
+def tally(sequences: Iterable[ToolSequence]) -> dict[Stages, Tally]:
     tallies: dict[Stages, Tally] = defaultdict(Tally)
-    for stages, success, milliseconds in runs:
+    for stages, success, milliseconds in sequences:
         if not stages:
             continue
         figures = tallies[stages]

@@ -12,7 +12,7 @@ Stages = tuple[tuple[tuple[str, ...], bool], ...]
 """For each stage, its tools and whether it follows a failed call."""
 
 
-class Run(NamedTuple):
+class ToolSequence(NamedTuple):
     stages: Stages
     success: bool | None
     milliseconds: float | None
@@ -44,7 +44,7 @@ class _Outline(TypedDict):
 _OUTLINE = TypeAdapter(_Outline)
 
 
-def run_of(traces: Iterable[str], allowed_tools: Container[str]) -> Run:
+def sequence_of(traces: Iterable[str], allowed_tools: Container[str]) -> ToolSequence:
     """Repeats are collapsed, parallel calls grouped, and names outside `allowed_tools` dropped."""
     groups: list[tuple[list[_Step], bool]] = []
     success = None
@@ -64,7 +64,7 @@ def run_of(traces: Iterable[str], allowed_tools: Container[str]) -> Run:
         if room > 0 and not repeat:
             stages.append((tools[:room], recovery and bool(stages)))
             room -= len(tools)
-    return Run(tuple(stages), success, milliseconds)
+    return ToolSequence(tuple(stages), success, milliseconds)
 
 
 def _groups(steps: list[_Step], allowed_tools: Container[str]) -> list[tuple[list[_Step], bool]]:

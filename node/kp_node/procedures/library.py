@@ -18,6 +18,7 @@ from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_proto.limits import MAX_RECORD_BYTES
 from kp_proto.units import GENERAL_DOMAIN, ExpertSOP
+from kp_runtime.inputs import open_input
 
 Change = Literal["stored", "revised", "unchanged"]
 
@@ -43,7 +44,6 @@ def configured_model(home: Home) -> LLMConfig:
 
 def find(home: Home, id_: str, version: int | None = None) -> tuple[units.Entry, ExpertSOP]:
     """An SOP by its id, with or without the prefix."""
-    home.skills()
     try:
         entry = units.get(home.db, _PREFIX + id_.removeprefix(_PREFIX), None)
     except (NotFoundError, UnicodeEncodeError):
@@ -94,7 +94,7 @@ def import_document(
 
 def load(home: Home, path: Path) -> tuple[str, Change]:
     """Make an edited export the SOP's next version."""
-    with path.open("rb") as file:
+    with open_input(path) as file:
         content = file.read(MAX_RECORD_BYTES + 1)
     try:
         form = read_form(content)

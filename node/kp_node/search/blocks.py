@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from kp_node.search.query import Query
 from kp_node.store.index import BLOCK_UNITS
-from kp_node.store.units import Reader
+from kp_node.store.visibility import Reader, may_read
 from kp_runtime.database import Database
 
 _IN_BLOCK = f"seq BETWEEN ?1 * {BLOCK_UNITS} AND (?1 + 1) * {BLOCK_UNITS} - 1 ORDER BY seq"
@@ -41,7 +41,7 @@ class Block:
     def allowed(self, reader: Reader, query: Query) -> NDArray[np.bool_]:
         """Which units the reader may see and the query's filters let through."""
         passes = [
-            (reader is None or audience in ("", reader))
+            may_read(reader, audience)
             and (not query.types or type_ in query.types)
             and query.skill in (None, skill)
             and query.domain in (None, domain)

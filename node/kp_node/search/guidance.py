@@ -10,7 +10,7 @@ from pydantic_core import from_json
 
 from kp_node.home import Home
 from kp_node.search.ranking import MIN_SIMILARITY
-from kp_node.store.units import Reader
+from kp_node.store.visibility import Reader, may_read
 from kp_proto.units import Step
 
 _NAMED = 3
@@ -84,5 +84,5 @@ def _collapsed(calls: Iterable[str]) -> tuple[str, ...]:
 
 
 def _named(guides: Iterable[_Guide], reader: Reader) -> list[dict[str, str]]:
-    readable = (guide for guide in guides if reader is None or guide.audience in ("", reader))
+    readable = (guide for guide in guides if may_read(reader, guide.audience))
     return [{"id": guide.id, "name": guide.name} for guide in islice(readable, _NAMED)]

@@ -15,6 +15,7 @@ from kp_node.search import blocks
 from kp_node.search.query import Page, Query
 from kp_node.store import index, units, words
 from kp_node.store.tokens import match_expression
+from kp_node.store.visibility import Reader
 from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
 
 if TYPE_CHECKING:
@@ -27,10 +28,9 @@ _WORDS_FIRST = 2  # the whole range of a cosine
 _SPELLED_OUT = 0.8
 
 
-def search(home: Home, reader: units.Reader, query: Query) -> Page:
+def search(home: Home, reader: Reader, query: Query) -> Page:
     """Units with all of the words come first, then those close in meaning; each group closest first."""
     db = home.db
-    home.skills()  # applies any tightening of node.toml before anything is read
     with db.snapshot():
         if query.text.strip():
             seqs = _ranked(home, reader, query)
@@ -45,7 +45,7 @@ def search(home: Home, reader: units.Reader, query: Query) -> Page:
     return Page([entries[seq] for seq in page], len(seqs))
 
 
-def _ranked(home: Home, reader: units.Reader, query: Query) -> NDArray[np.int64]:
+def _ranked(home: Home, reader: Reader, query: Query) -> NDArray[np.int64]:
     db, encoder = home.db, home.encoder
     expression = query.mode != "meaning" and match_expression(query.text)
     with_words = words.matching(db, expression) if expression else np.empty(0, np.int64)

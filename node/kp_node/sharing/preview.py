@@ -6,7 +6,7 @@ from typing import Any
 from kp_node.boundary.budget import Roster
 from kp_node.home import Home
 from kp_node.learning import patterns
-from kp_node.sharing.releases import roster_of, runs_of
+from kp_node.sharing.releases import roster_of, sequences_of
 from kp_node.sharing.review import items_of
 from kp_node.sharing.timetable import next_release
 from kp_node.store.skills import InstalledSkill
@@ -35,7 +35,7 @@ def preview(home: Home, only: str | None = None) -> list[dict[str, Any]]:
 
 def _patterns(home: Home, installed: InstalledSkill) -> dict[str, Any]:
     policy, roster = installed.policy, roster_of(home, installed)
-    tallies = patterns.tally(runs_of(home, installed, roster))
+    tallies = patterns.tally(sequences_of(home, installed, roster))
     held_back = _ineligible(home, installed.skill.name, roster)
     held_back["no allowed tool"] = len(roster.units) - sum(figures.uses for figures in tallies.values())
     candidates = []

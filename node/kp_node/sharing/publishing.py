@@ -69,7 +69,7 @@ def vote(home: Home, entry_id: str, valid: bool) -> Delivery:
 def _post_approved(home: Home, coordinator: Coordinator, names: list[str]) -> list[int]:
     posted = []
     with home.db.transaction():
-        skills = home.skills()
+        skills = home.apply_policy()
         for approval in approvals.unsent(home.db):
             if approval.skill in names:
                 contribution = pool_pb2.Contribution(

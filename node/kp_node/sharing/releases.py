@@ -12,7 +12,7 @@ from kp_node.boundary.messages import Patterns
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.learning import patterns
-from kp_node.learning.sequences import Run, run_of
+from kp_node.learning.sequences import ToolSequence, sequence_of
 from kp_node.sharing import timetable
 from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
@@ -30,12 +30,14 @@ def release(home: Home, coordinator: Coordinator, name: str, now: datetime) -> i
 
 
 def _post(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
-    installed = home.skills().require(name)
+    installed = home.apply_policy().require(name)
     roster = roster_of(home, installed)
     skill, policy = installed.skill, installed.policy
     # The coordinator would refuse these words after the budget had been spent.
     screen_value({"name": skill.name, "domain": installed.domain, "allowed-tools": list(skill.tool_names)})
-    drawn = patterns.release(patterns.tally(runs_of(home, installed, roster)), policy.epsilon, policy.delta)
+    drawn = patterns.release(
+        patterns.tally(sequences_of(home, installed, roster)), policy.epsilon, policy.delta
+    )
     good = [pattern for pattern in drawn if quality(pattern, installed.domain) >= skill.kp.quality_threshold]
     payload = PatternRelease(
         id=secrets.token_bytes(16),
@@ -54,7 +56,7 @@ def roster_of(home: Home, installed: InstalledSkill) -> Roster:
     return budget.eligible(home.db, Channel.PATTERN, installed.skill.name, rho)
 
 
-def runs_of(home: Home, installed: InstalledSkill, roster: Roster) -> Iterator[Run]:
+def sequences_of(home: Home, installed: InstalledSkill, roster: Roster) -> Iterator[ToolSequence]:
     allowed = frozenset(installed.skill.tool_names)
     for privacy_unit in roster.units:
         traces = home.db.execute(
@@ -63,4 +65,4 @@ def runs_of(home: Home, installed: InstalledSkill, roster: Roster) -> Iterator[R
             (privacy_unit, installed.skill.name),
         ).fetchall()
         with suppress(ValueError):  # silently: one unit must not change whether the node sends
-            yield run_of((text for (text,) in traces), allowed)
+            yield sequence_of((text for (text,) in traces), allowed)

@@ -93,7 +93,7 @@ def approve(home: Home, id_: str) -> Item:
         raise ValidationError(f"{id_} cannot be shared: {item.reason}")
     content = item.scrubbed.content
     with home.db.transaction():
-        if item not in items_of(home, home.skills().require(item.skill)):
+        if item not in items_of(home, home.apply_policy().require(item.skill)):
             raise ValidationError(f"{id_} has just changed: see `kp-node review`")
         entry_id = contribution_id(kind_of(item.unit), content)
         approvals.save(home.db, Approval(content, entry_id, item.skill, item.unit, timestamp()))

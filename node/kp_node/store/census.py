@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from kp_node.base.policy import Policy
 from kp_node.store import pool, units
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.levels import Visibility, common_level, strictest
 from kp_runtime.database import Database
 
 
@@ -30,15 +30,14 @@ def authored(db: Database) -> int:
 
 
 def against(db: Database, skill: str, policy: Policy) -> tuple[int, int, int]:
-    """Of a skill's units: how many are looser than a policy, how many match it, and how many there are."""
-    looser = [
-        ", ".join(f"'{value}'" for value in scale if strictest(str(value), str(limit)) != value)
-        for scale, limit in ((PrivacyLevel, policy.privacy_level), (Visibility, policy.visibility))
-    ]
+    """Of a skill's units: how many a policy would tighten, how many match it, and how many there are."""
+    db.sql.register_function(common_level, deterministic=True)
+    wider = ", ".join(f"'{each}'" for each in Visibility if strictest(each, policy.visibility) != each)
     counts: tuple[int, int, int] = db.execute(
-        f"""SELECT count(*) FILTER (WHERE privacy_level IN ({looser[0]}) OR visibility IN ({looser[1]})),
-                   count(*) FILTER (WHERE privacy_level = ? AND visibility = ?), count(*)
-            FROM units WHERE skill = ? AND owner IS NOT ?""",
+        f"""SELECT count(*) FILTER (WHERE privacy_level != common_level(privacy_level, ?1)
+                                    OR visibility IN ({wider})),
+                   count(*) FILTER (WHERE privacy_level = ?1 AND visibility = ?2), count(*)
+            FROM units WHERE skill = ?3 AND owner IS NOT ?4""",
         (policy.privacy_level, policy.visibility, skill, pool.OWNER),
     ).fetchall()[0]
     return counts

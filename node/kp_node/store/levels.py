@@ -1,35 +1,45 @@
-"""The effective privacy of stored units. It only tightens, unless the operator asks otherwise (promise 2)."""
+"""The effective privacy of stored units. A channel only closes, unless the operator asks (promise 2)."""
 
 from kp_node.base.policy import Policy
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.levels import PrivacyLevel, Visibility, both, common_level, level_within, strictest
 from kp_runtime.database import Database
 
-_TIGHTER = "strictest(privacy_level, :privacy_level), strictest(visibility, :visibility)"
-_OWN = "strictest(own_privacy_level, :privacy_level), strictest(own_visibility, :visibility)"
+# Each gives a unit's new level and visibility, from the parameters of the same names.
+_UNDER_POLICY = "common_level(privacy_level, :privacy_level), strictest(visibility, :visibility)"
+_UNDER_LABEL = "level_within(privacy_level, :privacy_level, :visibility), strictest(visibility, :visibility)"
+_AFRESH = """level_within(:privacy_level, coalesce(own_privacy_level, 'aggregated'),
+                          coalesce(own_visibility, 'network')),
+             strictest(coalesce(own_visibility, 'network'), :visibility)"""
+
+_IN_RUNS = "id IN (SELECT unit_id FROM run_skills JOIN runs ON runs.id = run WHERE run_skills.skill = :which)"
 
 
 def tighten_skill(db: Database, skill: str, policy: Policy) -> None:
-    _tighten(db, "skill = :which", skill, policy)
+    """Apply a skill's policy to the units that are filed under it, and to those that it also restricts."""
+    _tighten(db, _UNDER_POLICY, "skill = :which", skill, policy)
+    _tighten(db, _UNDER_LABEL, _IN_RUNS, skill, policy)
     for (seq,) in db.execute("SELECT unit FROM other_skills WHERE skill = ?", (skill,)).fetchall():
         restrict_by(db, seq, skill, policy)
 
 
 def restrict_by(db: Database, seq: int, skill: str, policy: Policy) -> None:
-    """Hold a unit to a second skill, now and whenever that is tightened."""
+    """Hold a unit to a second skill, now and whenever that is tightened. It counts as the unit's label."""
     db.execute("INSERT OR IGNORE INTO other_skills VALUES (?, ?)", (skill, seq))
     tighten_own(db, seq, policy.privacy_level, policy.visibility)
-    tighten_unit(db, seq, policy)
+    _tighten(db, _UNDER_LABEL, "seq = :which", seq, policy)
 
 
 def tighten_unit(db: Database, seq: int, policy: Policy) -> None:
-    _tighten(db, "seq = :which", seq, policy)
+    _tighten(db, _UNDER_POLICY, "seq = :which", seq, policy)
 
 
 def tighten_own(db: Database, seq: int, level: PrivacyLevel, visibility: Visibility) -> None:
     """The unit itself asks for these settings, so no later change to its skill undoes them."""
-    values: dict[str, object] = {"privacy_level": level, "visibility": visibility, "which": seq}
-    _set(db, _TIGHTER, "seq = :which", values)
-    db.execute(f"UPDATE units SET (own_privacy_level, own_visibility) = ({_OWN}) WHERE seq = :which", values)
+    _set(db, _UNDER_LABEL, "seq = :which", {"privacy_level": level, "visibility": visibility, "which": seq})
+    query = "SELECT own_privacy_level, own_visibility FROM units WHERE seq = ?"
+    for own in db.execute(query, (seq,)).fetchall():
+        label = both(own, (level, visibility)) if all(own) else (level, visibility)
+        db.execute("UPDATE units SET own_privacy_level = ?, own_visibility = ? WHERE seq = ?", (*label, seq))
 
 
 def reset_skill(db: Database, skill: str, policy: Policy) -> int:
@@ -40,12 +50,12 @@ def reset_skill(db: Database, skill: str, policy: Policy) -> int:
            AND (erased_level, erased_visibility) != ('aggregated', 'network')""",
         (skill,),
     )
-    return _set(db, _OWN, "skill = :which", policy.settings() | {"which": skill})
+    return _set(db, _AFRESH, "skill = :which", policy.settings() | {"which": skill})
 
 
-def _tighten(db: Database, where: str, which: str | int, policy: Policy) -> None:
+def _tighten(db: Database, settings: str, where: str, which: str | int, policy: Policy) -> None:
     values = policy.settings() | {"which": which}
-    _set(db, _TIGHTER, where, values)
+    _set(db, settings, where, values)
     db.execute(
         f"""UPDATE privacy_units SET epsilon = min(epsilon, :epsilon), delta = min(delta, :delta)
             WHERE id IN (SELECT privacy_unit FROM units WHERE {where})
@@ -55,13 +65,11 @@ def _tighten(db: Database, where: str, which: str | int, policy: Policy) -> None
 
 
 def _set(db: Database, settings: str, where: str, values: dict[str, object]) -> int:
-    db.sql.register_function(_strictest, name="strictest", deterministic=True)
+    db.sql.register_function(common_level, deterministic=True)
+    db.sql.register_function(level_within, deterministic=True)
+    db.sql.register_function(lambda one, other: strictest(one, other), name="strictest", deterministic=True)
     return db.execute(
         f"""UPDATE units SET (privacy_level, visibility) = ({settings})
             WHERE {where} AND (privacy_level, visibility) != ({settings})""",
         values,
     ).rowcount
-
-
-def _strictest(first: str | None, second: str) -> str:
-    return strictest(first or second, second)

@@ -43,7 +43,11 @@ class Skills:
         return self.installed[name]
 
 
-def load(db: Database, node: Ceiling) -> Skills:
+def read(db: Database, node: Ceiling) -> Skills:
+    return _read(db, node)[0]
+
+
+def apply_policy(db: Database, node: Ceiling) -> Skills:
     """Read the skills, first tightening the stored units of any whose policy has changed (promise 2)."""
     skills, changed = _read(db, node)
     if changed:
@@ -65,14 +69,14 @@ def install(db: Database, node: Ceiling, texts: Iterable[str]) -> None:
                 "INSERT INTO skills (name, text) VALUES (?1, ?2) ON CONFLICT DO UPDATE SET text = ?2",
                 (parse(text).name, text),
             )
-        load(db, node)
+        apply_policy(db, node)
 
 
 def change(db: Database, node: Ceiling, name: str, wanted: Ceiling) -> InstalledSkill:
     """Set a skill's privacy. Where its SKILL.md is stricter than that, the node's copy is rewritten."""
     changes = wanted.model_dump(mode="json", exclude_none=True)
     with db.transaction():
-        current = load(db, node).require(name)
+        current = apply_policy(db, node).require(name)
         settings = current.skill.kp
         looser: dict[str, object] = {
             key: changes[key]
@@ -87,13 +91,13 @@ def change(db: Database, node: Ceiling, name: str, wanted: Ceiling) -> Installed
         text = with_settings(current.text, looser) if looser else current.text
         operator = current.operator.model_dump(mode="json", exclude_none=True) | changes
         db.sql.table("skills").update(name, {"text": text, "operator": json.dumps(operator)})
-        return load(db, node).installed[name]
+        return apply_policy(db, node).installed[name]
 
 
 def apply_to_stored(db: Database, node: Ceiling, name: str) -> int:
     """Give a skill's stored units its present policy, even where that is looser. Returns how many changed."""
     with db.transaction():
-        count = levels.reset_skill(db, name, load(db, node).require(name).policy)
+        count = levels.reset_skill(db, name, apply_policy(db, node).require(name).policy)
         journal.record(db, "applied to stored", name, {"units": count})
         return count
 
@@ -101,7 +105,7 @@ def apply_to_stored(db: Database, node: Ceiling, name: str) -> int:
 def remove(db: Database, node: Ceiling, name: str) -> None:
     """Uninstall a skill. Its units stay, as private."""
     with db.transaction():
-        skills = load(db, node)
+        skills = apply_policy(db, node)
         skills.require(name)
         _apply(db, name, skills.without_skill)
         db.sql.table("skills").delete(name)

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
-from kp_node.base.policy import Ceiling, Policy, tightest
+from kp_node.base.policy import Policy
 from kp_node.store.skills import Skills
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_runtime.database import Database
@@ -26,7 +27,7 @@ def strictest_since(db: Database, skills: Skills, names: Iterable[str | None], j
                 break
         else:
             policies.append(skills.without_skill)
-    return Policy(*(tightest(*(getattr(each, name) for each in policies)) for name in Ceiling.model_fields))
+    return reduce(Policy.meet, policies)
 
 
 def _policy(settings: dict[str, Any]) -> Policy:

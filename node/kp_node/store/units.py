@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from kp_node.store.visibility import Reader, may_read
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError
 from kp_proto.units import ReasoningTrace, Unit, load_unit
@@ -17,11 +18,6 @@ POOL = "pool"
 """The owner of the units that are mirrored from the pool. No agent has this id, so none can change them."""
 
 OWN = f"owner IS NOT '{POOL}'"
-
-Reader = str | None
-"""An agent's id, or None for the operator, who reads everything."""
-
-_READABLE = "(:reader IS NULL OR audience IN ('', :reader))"
 
 
 @dataclass(frozen=True)
@@ -41,9 +37,11 @@ class Entry:
 
 def entries(db: Database, reader: Reader, condition: str, **values: object) -> Iterator[Entry]:
     """The units that meet an SQL condition and that the reader may see, oldest first."""
+    db.sql.register_function(may_read, deterministic=True)
     query = f"""SELECT id, {WIRE_FORM}, type, skill, owner, privacy_level, visibility,
                        stored_at, coalesce(updated_at, stored_at)
-                FROM units JOIN bodies USING (seq) WHERE {condition} AND {_READABLE} ORDER BY seq"""
+                FROM units JOIN bodies USING (seq) WHERE {condition}
+                AND may_read(:reader, audience) ORDER BY seq"""
     return (Entry(*row) for row in db.execute(query, values | {"reader": reader}))
 
 

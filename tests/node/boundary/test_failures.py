@@ -78,7 +78,7 @@ def test_a_failure_at_each_write(new_member, tmp_path, how):
         charges = [entry["charge"]["rho"] for entry in entries.read_all(home.db) if "charge" in entry]
         assert Member(home).spent() == [sum(charges)] * 5
         if sent := (path / "wire").exists():
-            assert ledger.lists(home.db, (path / "wire").read_bytes())
+            assert ledger.entry_of(home.db, (path / "wire").read_bytes())
         assert verify(home)["ok"]
         outcomes.add((bool(charges), sent))
     assert len(list(tmp_path.iterdir())) > 12

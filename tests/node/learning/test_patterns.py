@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kp_node.learning import patterns
 from kp_node.learning.patterns import Tally
-from kp_node.learning.sequences import Run, run_of
+from kp_node.learning.sequences import ToolSequence, sequence_of
 from kp_proto.limits import MAX_PATTERN_CALLS, MAX_PATTERN_MS
 from kp_proto.patterns import as_unit, summary
 from kp_proto.units import parse_unit
@@ -29,7 +29,7 @@ def trace(*steps, **metadata):
 
 
 def described(*steps):
-    return summary(patterns.pattern_of(run_of([trace(*steps)], "abc").stages, Tally()).stages)
+    return summary(patterns.pattern_of(sequence_of([trace(*steps)], "abc").stages, Tally()).stages)
 
 
 def test_repeats_collapse_parallel_calls_group_and_other_names_go():
@@ -48,7 +48,9 @@ def test_a_recovery_is_a_stage_of_its_own_once():
 def test_a_conversation_is_one_run_with_its_last_known_outcome():
     first = trace(call("a", 0, latency_ms=5), call("b", 0, latency_ms=9), success=False)
     second = trace(call("c", 0, latency_ms=1), x_outcome_unknown=True)
-    assert run_of([first, second], "abc") == Run(((("a", "b"), False), (("c",), False)), False, 10)
+    assert sequence_of([first, second], "abc") == ToolSequence(
+        ((("a", "b"), False), (("c",), False)), False, 10
+    )
 
 
 steps = st.lists(
@@ -62,7 +64,7 @@ steps = st.lists(
 
 @given(steps)
 def test_one_unit_adds_at_most_one_to_each_figure_of_one_valid_pattern(steps):
-    tallies = patterns.tally([run_of([trace(*steps)], "abc")])
+    tallies = patterns.tally([sequence_of([trace(*steps)], "abc")])
     assert len(tallies) == any(step.get("tool", {}).get("name", "x") in "abc" for step in steps)
     for stages, figures in tallies.items():
         assert (figures.uses, figures.successes + figures.failures) == (1, 1)

@@ -193,7 +193,7 @@ def test_an_edit_or_a_tightening_voids_the_approval(sharing, door, change):
     change(sharing, item)
     with pytest.raises(ForbiddenError):
         door.gate.admit(Authored(contribution(item)))
-    sharing.skills()
+    sharing.apply_policy()
     assert approvals.unsent(sharing.db) == []
 
 

@@ -77,7 +77,9 @@ def consented(mock, home, parsed=PARSED, **settings):
 @every_provider
 def test_a_tree_comes_back_and_the_request_was_listed_first(local, home):
     listed = []
-    local.script = [lambda text: listed.append(ledger.lists(home.db, local.bodies[0])) or faithful(text)]
+    local.script = [
+        lambda text: listed.append(bool(ledger.entry_of(home.db, local.bodies[0]))) or faithful(text)
+    ]
     result = extract_decision_tree(PARSED, local.config(), home.path)
     assert (result.name, result.domain, result.warnings, listed) == ("Refunds", "retail", [], [True])
     [conditions] = [each.conditions for each in result.decision_tree if each.conditions]

@@ -20,7 +20,7 @@ from kp_node.procedures.llm.providers import PROVIDERS, LLMConfig, Provider, Ref
 from kp_proto.errors import AuthenticationError, ValidationError
 
 if TYPE_CHECKING:
-    from kp_node.boundary.messages import Parcel
+    from kp_node.boundary.hosting import Parcel
     from kp_node.home import Home
 
 Progress = Callable[[int, int], object]
@@ -52,7 +52,7 @@ def extract_decision_tree(
     if skill is not None:
         node.skills().require(skill)
     conditions.verify_open(node)
-    conditions.verify_document(node, Document(parcel, 0, skill, consent))
+    conditions.verify_document(node, parcel, skill, consent)
     parts: list[Part] = []
     with closing(
         LanguageModel(node, parcel, provider.headers, _key(config), config.timeout_seconds)
@@ -70,7 +70,7 @@ def extract_decision_tree(
 
 def parcel_of(parsed: ParseResult, config: LLMConfig) -> "Parcel":
     """The exact requests that `extract_decision_tree` would send."""
-    from kp_node.boundary.messages import Parcel
+    from kp_node.boundary.hosting import Parcel
 
     if not (parts := parsed.markdown_parts(config.part_length)):
         raise ValidationError("the document holds no text")
