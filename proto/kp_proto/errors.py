@@ -41,6 +41,10 @@ class ValidationError(KPError):
         return cls.of(*(Issue(".".join(map(str, found["loc"])), found["msg"]) for found in error.errors()))
 
 
+class TooLargeError(ValidationError):
+    code = "TOO_LARGE"
+
+
 class SanitizationError(KPError):
     code = "SANITIZATION_ERROR"
 

@@ -1,4 +1,3 @@
-import asyncio
 import resource
 import socket
 import ssl
@@ -9,8 +8,6 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from kp_coordinator.daemon import background as background_tasks
-from kp_coordinator.daemon.metrics import Metrics
 from tests.coordinator.deployment import finished
 from tests.coordinator.scripted import Scripted
 from tests.coordinator.test_cycles import at, expected_weights
@@ -59,22 +56,6 @@ def test_a_full_disk_loses_no_round_and_runs_no_cycle_twice(watched, federate):
     assert seen["task_failures_total training"] >= 1
     assert (seen["cycles_total finished"], seen["rounds_total used"], seen["model_version a"]) == (1, 3, 1)
     assert seen["members_online"] == 3 and nodes[0].name not in operations(watched, "/metrics").text
-
-
-def test_a_task_with_an_unforeseen_fault_backs_off_and_recovers(monkeypatch, caplog):
-    monkeypatch.setattr(background_tasks, "_FIRST_RETRY_SECONDS", 0.001)
-    tasks, seen = background_tasks.Background(Metrics()), []
-
-    async def step():
-        seen.append(set(tasks.failing))
-        if len(seen) < 4:
-            raise KeyError("fault")
-        tasks.stopping.set()
-
-    asyncio.run(tasks.repeat("task", step, 3600))
-
-    assert seen == [set(), {"task"}, {"task"}, {"task"}] and not tasks.failing
-    assert [record.args[-1] for record in caplog.records if record.exc_info] == [0.001, 0.002, 0.004]
 
 
 def dial(deployment):

@@ -1,16 +1,18 @@
 """What the daemon counts. Labels are fixed words and the operator's model names, never a member's text."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Metric
 
 from kp_coordinator.training.cycle import Cycle
+from kp_runtime.supervisor import Supervisor
 
 
 class Metrics:
-    def __init__(self) -> None:
-        self.registry = CollectorRegistry()
+    def __init__(self, supervisor: Supervisor) -> None:
+        self._supervisor, self._registry = supervisor, CollectorRegistry()
         self._cycles = self._counter("cycles", "Cycles that ended, by outcome", "outcome")
         self._rounds = self._counter("rounds", "Rounds of the cycles that ended, by outcome", "outcome")
-        self.task_failures = self._counter("task_failures", "Failures of a background task", "task")
         self.members = self._gauge("members", "Members that are not revoked")
         self.online = self._gauge("members_online", "Members connected for training")
         self.training = self._gauge("training", "1 while a cycle is queued or running")
@@ -25,6 +27,10 @@ class Metrics:
         for outcome in ("used", "incomplete", "impossible"):
             self._rounds.labels(outcome)
 
+    def collect(self) -> Iterator[Metric]:
+        yield from self._registry.collect()
+        yield from self._supervisor.metrics("kp_coordinator")
+
     def count_cycle(self, cycle: Cycle | None, *, failed: bool) -> None:
         self._cycles.labels("failed" if failed else "finished").inc()
         if cycle:
@@ -33,7 +39,7 @@ class Metrics:
             self._rounds.labels("impossible").inc(cycle.impossible_rounds)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
-        return Counter(f"kp_coordinator_{name}", meaning, labels, registry=self.registry)
+        return Counter(f"kp_coordinator_{name}", meaning, labels, registry=self._registry)
 
     def _gauge(self, name: str, meaning: str, *labels: str) -> Gauge:
-        return Gauge(f"kp_coordinator_{name}", meaning, labels, registry=self.registry)
+        return Gauge(f"kp_coordinator_{name}", meaning, labels, registry=self._registry)

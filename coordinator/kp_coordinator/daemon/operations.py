@@ -21,7 +21,7 @@ def operations_port(
     def collect() -> Iterable[Metric]:
         with closing(home.database):  # each scrape has a thread, and so a connection, of its own
             _measure(home, metrics)
-        return metrics.registry.collect()
+        return metrics.collect()
 
     address, port = home.settings.ports["operations_port"]
     return serving(str(address), port, collect, problems)

@@ -4,15 +4,17 @@ import asyncio
 import logging
 import resource
 import signal
+import sqlite3
 import time
+import traceback
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
 from kp_coordinator.base.authority import Authority
 from kp_coordinator.base.home import Home
 from kp_coordinator.base.listening import endpoint
 from kp_coordinator.base.schema import revision
 from kp_coordinator.daemon.alarm import Alarm
-from kp_coordinator.daemon.background import Background
 from kp_coordinator.daemon.metrics import Metrics
 from kp_coordinator.daemon.operations import operations_port
 from kp_coordinator.daemon.trainer import Trainer
@@ -25,11 +27,14 @@ from kp_coordinator.transport.ports import ServerCertificate, fleet_port, rpc_po
 from kp_coordinator.transport.rpc.membership import Membership
 from kp_coordinator.transport.rpc.pool import Pool
 from kp_coordinator.transport.rpc.witness import witness_handler
+from kp_proto.errors import KPError
+from kp_runtime.supervisor import Supervisor
 
 _TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database
 _SLOW_TICK_SECONDS = 1
 _RENEWAL_SECONDS = 3600
 _DELIVERY_SECONDS = 10
+_LONGEST_RETRY_SECONDS = 30
 
 _log = logging.getLogger(__name__)
 
@@ -50,6 +55,11 @@ def serve(home: Home, *, until_idle: bool = False) -> None:
     asyncio.run(main())
 
 
+def _describe(error: Exception) -> str:
+    foreseen = isinstance(error, KPError | OSError | sqlite3.OperationalError)
+    return str(error) if foreseen else "".join(traceback.format_exception(error))
+
+
 class _Daemon:
     def __init__(self, home: Home) -> None:
         self._home, self._database = home, home.database
@@ -58,10 +68,10 @@ class _Daemon:
         self._witness = Witness(home.database, self._authority.witness_key)
         self._membership = Membership(home.database, self._authority, self._witness, home.settings.encoder)
         self._certificate = ServerCertificate(self._authority, home.settings.host)
-        self._metrics = Metrics()
+        self._supervisor, self._stopping = Supervisor(_describe, _LONGEST_RETRY_SECONDS), asyncio.Event()
+        self._metrics = Metrics(self._supervisor)
         self._metrics.online.set_function(lambda: len(self._link.online()))
         self._metrics.expiry.set_function(lambda: self._certificate.expires.timestamp())
-        self._background = Background(self._metrics)
         self._trainer = Trainer(home, self._link, self._metrics)
         self._alarm = Alarm(home.database, lambda: self._link.has(members.active(home.database)))
         self._revision = 0
@@ -93,7 +103,7 @@ class _Daemon:
         _log.info("stopped")
 
     async def _work(self, until_idle: bool) -> None:
-        repeat = self._background.repeat
+        repeat = partial(self._supervisor.repeat, stop=self._stopping)
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(repeat("changes", self._notice_changes, _TICK_SECONDS))
             tasks.create_task(repeat("presence", self._track_presence, _TICK_SECONDS))
@@ -106,12 +116,12 @@ class _Daemon:
                 tasks.create_task(repeat("schedule", self._alarm.attend, _SLOW_TICK_SECONDS))
 
     def _stop(self) -> None:
-        self._background.stopping.set()
+        self._stopping.set()
         self._link.close()
         self._membership.close()
 
     def _problems(self) -> list[str]:
-        failing = [f"the task {name} is failing" for name in sorted(self._background.failing)]
+        failing = [f"the task {name} is failing" for name in sorted(self._supervisor.failing)]
         return ["stopping"] if self._link.closed else failing
 
     async def _renew_certificate(self) -> None:

@@ -1,11 +1,12 @@
-"""The API's refusals, as `{error, code, issues?}`. None repeats what was sent."""
+"""The API's refusals, and their statuses over HTTP and gRPC. None repeats what was sent."""
 
 import logging
 import math
 import sqlite3
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
+from google.rpc import code_pb2
 from starlette.responses import JSONResponse
 
 from kp_node.base.failures import describe_failure
@@ -20,13 +21,16 @@ from kp_proto.errors import (
     SanitizationError,
     ValidationError,
 )
+from kp_proto.errors import TooLargeError as TooLargeError
 from kp_proto.limits import MAX_ISSUES
 
 log = logging.getLogger(__name__)
 
+RETRY_SECONDS = 1
 
-class TooLargeError(KPError):
-    code = "TOO_LARGE"
+
+class UnsupportedError(ValidationError):
+    """The body is in an encoding that the call does not take."""
 
 
 class ForeignHostError(KPError):
@@ -43,20 +47,37 @@ class UnavailableError(KPError):
     code = "UNAVAILABLE"
 
 
-_STATUSES: dict[type[KPError], int] = {
-    ValidationError: 400,
-    SanitizationError: 400,
-    AuthenticationError: 401,
-    ForbiddenError: 403,
-    NotFoundError: 404,
-    WrongMethodError: 405,
-    ConflictError: 409,
-    InboxFullError: 409,
-    TooLargeError: 413,
-    ForeignHostError: 421,
-    RateLimitError: 429,
-    UnavailableError: 503,
+class Status(NamedTuple):
+    http: int
+    grpc: int
+
+
+_STATUSES: dict[type, Status] = {
+    ValidationError: Status(400, code_pb2.INVALID_ARGUMENT),
+    SanitizationError: Status(400, code_pb2.INVALID_ARGUMENT),
+    AuthenticationError: Status(401, code_pb2.UNAUTHENTICATED),
+    ForbiddenError: Status(403, code_pb2.PERMISSION_DENIED),
+    NotFoundError: Status(404, code_pb2.NOT_FOUND),
+    WrongMethodError: Status(405, code_pb2.UNIMPLEMENTED),
+    ConflictError: Status(409, code_pb2.ABORTED),
+    InboxFullError: Status(409, code_pb2.ABORTED),
+    TooLargeError: Status(413, code_pb2.RESOURCE_EXHAUSTED),
+    UnsupportedError: Status(415, code_pb2.INVALID_ARGUMENT),
+    ForeignHostError: Status(421, code_pb2.PERMISSION_DENIED),
+    RateLimitError: Status(429, code_pb2.UNAVAILABLE),
+    UnavailableError: Status(503, code_pb2.UNAVAILABLE),
+    KPError: Status(500, code_pb2.INTERNAL),
 }
+
+
+def status_of(error: KPError) -> Status:
+    return next(_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES)
+
+
+def headers_of(error: KPError) -> dict[str, str]:
+    if isinstance(error, RateLimitError | UnavailableError):
+        return {"Retry-After": str(math.ceil(getattr(error, "retry_after", RETRY_SECONDS)))}
+    return {"WWW-Authenticate": "Bearer"} if isinstance(error, AuthenticationError) else {}
 
 
 def presentable(error: Exception) -> KPError:
@@ -82,11 +103,4 @@ def error_body(error: KPError) -> dict[str, Any]:
 
 def error_response(failure: Exception) -> JSONResponse:
     error = presentable(failure)
-    status = next((status for kind, status in _STATUSES.items() if isinstance(error, kind)), 500)
-    body = error_body(error)
-    response = JSONResponse(body, status)
-    if status in (429, 503):
-        response.headers["Retry-After"] = str(body.get("retry_after", 1))
-    if status == 401:
-        response.headers["WWW-Authenticate"] = "Bearer"
-    return response
+    return JSONResponse(error_body(error), status_of(error).http, headers_of(error))

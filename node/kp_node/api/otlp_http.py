@@ -5,53 +5,48 @@ from collections.abc import Callable
 from fastapi import APIRouter, Request, Response
 from google.protobuf.json_format import MessageToJson
 from google.protobuf.message import Message
-from google.rpc import code_pb2, status_pb2
+from google.rpc import status_pb2
 from starlette.requests import ClientDisconnect
 
 from kp_node.api.auth import authenticate
-from kp_node.api.otlp import RETRY_SECONDS, Queue
+from kp_node.api.errors import UnsupportedError, headers_of, status_of
+from kp_node.api.otlp import OTHER_SIGNALS, Queue
 from kp_node.home import Home
 from kp_node.intake.otlp.from_json import read_json
 from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.intake.otlp.wire import TooLargeError, inflate
-from kp_proto.errors import AuthenticationError, KPError, RateLimitError, ValidationError
+from kp_proto.errors import KPError, ValidationError
 from kp_proto.limits import MAX_REQUEST_BYTES
 
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _READERS = {_PROTOBUF: read_protobuf, "application/protobuf": read_protobuf, _JSON: read_json}
 _UNPACKERS: dict[str, Callable[[bytes], bytes]] = {"identity": bytes, "gzip": inflate, "deflate": inflate}
 
-
-class _UnsupportedError(ValidationError):
-    pass
-
-
-_REFUSALS: dict[type[KPError], tuple[int, int, dict[str, str]]] = {
-    AuthenticationError: (401, code_pb2.UNAUTHENTICATED, {"WWW-Authenticate": "Bearer"}),
-    TooLargeError: (413, code_pb2.RESOURCE_EXHAUSTED, {}),
-    _UnsupportedError: (415, code_pb2.INVALID_ARGUMENT, {}),
-    ValidationError: (400, code_pb2.INVALID_ARGUMENT, {}),
-    RateLimitError: (503, code_pb2.UNAVAILABLE, {"Retry-After": str(RETRY_SECONDS)}),
-}
+PATHS = frozenset(f"/v1/{signal}" for signal in ("traces", *OTHER_SIGNALS))
 
 
 def router(home: Home) -> APIRouter:
     routes, queue = APIRouter(tags=["OpenTelemetry"]), Queue(home)
 
     @routes.post("/v1/traces", summary="Export spans over OTLP, as protobuf or JSON")
+    @routes.post("/v1/metrics", name="export_metrics", description="Answered as OTLP does, and discarded.")
+    @routes.post("/v1/logs", name="export_logs", description="Answered as OTLP does, and discarded.")
     async def export(request: Request) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         try:
             caller = authenticate(home, request.headers.get("authorization"))
             if media_type not in _READERS or encoding not in _UNPACKERS:
-                raise _UnsupportedError(f"send {_PROTOBUF} or {_JSON}, plain or with gzip")
+                raise UnsupportedError(f"send {_PROTOBUF} or {_JSON}, plain or with gzip")
             async with queue.place() as hold:
                 body = await _body(request, hold)
-                answer = await queue.export(caller, lambda: _READERS[media_type](_UNPACKERS[encoding](body)))
-        except tuple(_REFUSALS) as error:
-            status, code, headers = next(_REFUSALS[kind] for kind in _REFUSALS if isinstance(error, kind))
-            return _response(status_pb2.Status(code=code, message=str(error)), media_type, status, headers)
+                answer = OTHER_SIGNALS.get(request.scope["path"].removeprefix("/v1/")) or await queue.export(
+                    caller, lambda: _READERS[media_type](_UNPACKERS[encoding](body))
+                )
+        except KPError as error:
+            status = status_of(error)
+            refusal = status_pb2.Status(code=status.grpc, message=str(error))
+            return _response(refusal, media_type, status.http, headers_of(error))
         return _response(answer, media_type, 200, {})
 
     return routes

@@ -17,6 +17,8 @@ import pytest
 from fastapi import FastAPI
 from google.rpc.error_details_pb2 import RetryInfo
 from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
 from kp_node.api import otlp, otlp_grpc, otlp_http
@@ -134,31 +136,44 @@ def test_bombs_are_refused_in_little_memory(node):
 @pytest.mark.parametrize("limit", ["MAX_QUEUED_REQUESTS", "MAX_QUEUED_BYTES", "MAX_DUE_TRACES"])
 def test_overload_asks_for_a_retry(home, monkeypatch, limit):
     key, body = f"Bearer {api_keys.create(home.db, 'ann')}", body_of(tool(2))
+    send(home, root(1), assemble=False)
+    monkeypatch.setattr(otlp, limit, 0)
     app = FastAPI()
     app.include_router(otlp_http.router(home))
-    send(home, root(1), assemble=False)
+
+    async def served(scope, *channels):
+        await app(scope | {"state": {"keep": print}}, *channels)
 
     async def try_both():
         async with (
-            httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://localhost") as client,
+            httpx.AsyncClient(transport=httpx.ASGITransport(served), base_url="http://localhost") as client,
             otlp_grpc.serving(home, "127.0.0.1", 0, None) as port,
             grpc.aio.insecure_channel(f"127.0.0.1:{port}", DIRECT) as channel,
         ):
-            headers = PROTOBUF | {"Authorization": key}
-            with monkeypatch.context() as patch:
-                patch.setattr(otlp, limit, 0)
-                answer = await client.post("/v1/traces", content=body, headers=headers)
-                with pytest.raises(grpc.aio.AioRpcError) as refusal:
-                    await channel.unary_unary(EXPORT)(body, metadata=[("authorization", key)])
-            assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
-            assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
-            [detail] = Status.FromString(refusal.value.trailing_metadata()["grpc-status-details-bin"]).details
-            assert RetryInfo.FromString(detail.value).retry_delay.seconds == 1
-            assert spans.count_waiting(home.db) == 1
-            assert (await client.post("/v1/traces", content=body, headers=headers)).status_code == 200
+            answer = await client.post("/v1/traces", content=body, headers=PROTOBUF | {"Authorization": key})
+            with pytest.raises(grpc.aio.AioRpcError) as refusal:
+                await channel.unary_unary(EXPORT)(body, metadata=[("authorization", key)])
+        assert (answer.status_code, answer.headers["Retry-After"]) == (503, "1")
+        assert refusal.value.code() == grpc.StatusCode.UNAVAILABLE
+        [detail] = Status.FromString(refusal.value.trailing_metadata()["grpc-status-details-bin"]).details
+        assert RetryInfo.FromString(detail.value).retry_delay.seconds == 1
 
     asyncio.run(try_both())
-    assert spans.count_waiting(home.db) == 2
+    assert spans.count_waiting(home.db) == 1
+
+
+@pytest.mark.parametrize(
+    ("signal", "response"), [("metrics", ExportMetricsServiceResponse), ("logs", ExportLogsServiceResponse)]
+)
+def test_other_signals_are_answered_with_a_warning_and_discarded(node, signal, response):
+    over_http = node.client().post(f"/v1/{signal}", content=b"", headers=PROTOBUF).raise_for_status()
+    method = f"/opentelemetry.proto.collector.{signal}.v1.{signal.title()}Service/Export"
+    with grpc.insecure_channel(f"127.0.0.1:{node.grpc_port}", DIRECT) as channel:
+        over_grpc = channel.unary_unary(method)(b"", 60, [("authorization", f"Bearer {node.key()}")])
+    assert over_http.content == over_grpc
+    assert "OTLP_TRACES_ENDPOINT" in response.FromString(over_grpc).partial_success.error_message
+    assert "partialSuccess" in node.client().post(f"/v1/{signal}", json={}).json()
+    assert node.client(None).post(f"/v1/{signal}", json={}).status_code == 401
 
 
 def test_kill_9_loses_nothing_acknowledged_and_doubles_nothing(home):

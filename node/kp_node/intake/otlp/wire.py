@@ -4,6 +4,7 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
+from kp_proto import errors
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import (
     MAX_REQUEST_BYTES,
@@ -20,7 +21,7 @@ _GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
 _MAX_GZIP_MEMBERS = 64
 
 
-class TooLargeError(ValidationError):
+class TooLargeError(errors.TooLargeError):
     @classmethod
     def over(cls, limit: str = f"{MAX_REQUEST_BYTES // MIB} MiB") -> Self:
         return cls(f"the request holds more than {limit}: lower OTEL_BSP_MAX_EXPORT_BATCH_SIZE")
