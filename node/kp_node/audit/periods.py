@@ -23,5 +23,5 @@ def moment_of(text: str | None, *, end: bool = False) -> str | None:
 def period_of(since: str | None, until: str | None) -> tuple[str | None, str | None]:
     start, end = moment_of(since), moment_of(until, end=True)
     if start and end and start >= end:
-        raise ValidationError("--since must be earlier than --until")
+        raise ValidationError("the period must start before it ends")
     return start, end

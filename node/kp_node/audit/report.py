@@ -7,27 +7,30 @@ from typing import Any
 
 import jinja2
 
-from kp_node.audit import decisions, entries, lines, selection, verification, wording
+from kp_node.audit import entries, lines, selection, verification, wording
 from kp_node.audit.entries import Total
 from kp_node.audit.selection import Filter
 from kp_node.audit.states import State
 from kp_node.boundary import ledger
 from kp_node.home import Home
-from kp_node.store import membership, peers
+from kp_node.store import journal, membership, peers
 from kp_proto.limits import MAX_REPORT_ROWS
 from kp_runtime.database import Database
 from kp_runtime.files import writing_private
 from kp_runtime.terminal import plain
 
 
-def write_report(home: Home, path: Path, since: str | None = None, until: str | None = None) -> bool:
+def write_report(
+    home: Home, path: Path, since: str | None = None, until: str | None = None, *, act: bool = True
+) -> bool:
     """Verify the ledger and write the report, whatever the verdict. Returns whether the record is intact."""
     db, wanted = home.db, Filter(since, until)
     # Opened first, so that a wrong path is refused before a long verification.
     with writing_private(path) as file:
-        verdict = verification.verify(home)
+        verdict = verification.verify(home, act=act)
         totals, states = _totals(db, wanted)
-        journal = decisions.newest_first(db, since, until)
+        journal.record(db, "ledger exported", "report", {"since": since, "until": until})
+        decisions = journal.newest_first(db, since, until)
         page = _template().render(
             period=wanted,
             verdict=verdict,
@@ -41,8 +44,8 @@ def write_report(home: Home, path: Path, since: str | None = None, until: str | 
             states={state: states[state] for state in State if states[state]},
             page=lines.page(db, wanted, limit=MAX_REPORT_ROWS),
             polls=entries.poll_counts(db),
-            decisions=list(islice(journal, MAX_REPORT_ROWS)),
-            older_decisions=sum(1 for _ in journal),
+            decisions=list(islice(decisions, MAX_REPORT_ROWS)),
+            older_decisions=sum(1 for _ in decisions),
             most=MAX_REPORT_ROWS,
         )
         file.write(page.encode())

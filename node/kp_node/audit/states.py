@@ -8,7 +8,7 @@ from enum import StrEnum
 from kp_node.audit.entries import UNREADABLE, Record, record_of
 from kp_node.boundary import ledger
 from kp_node.boundary.receipts import index_receipts
-from kp_node.store import facts
+from kp_node.store import facts, journal
 from kp_proto import merkle
 from kp_proto.checkpoints import Note
 from kp_proto.errors import ProtocolError
@@ -50,12 +50,7 @@ class Evidence:
         self._db = db
         self._witnessed = _witnessed(db)
         self._waiting = {number for (number,) in db.execute("SELECT number FROM outbox")}
-        self._refused = dict(
-            db.execute(
-                """SELECT CAST(substr(subject, 7) AS INTEGER), detail ->> 'cause' FROM journal
-                   WHERE subject GLOB 'entry *' AND event = 'not taken'"""
-            )
-        )
+        self._refused = journal.refusals(db)
         verified = facts.read(db, "verification") or {"faults": []}
         # A fault past the last entry is about what is missing, not about an entry that came later.
         self._faults = {
@@ -74,6 +69,10 @@ class Evidence:
             (json.dumps(numbers),),
         )
         return [self._listing(*row) for row in rows]
+
+    def undelivered(self) -> list[Listing]:
+        """The entries that wait to be sent, or were refused."""
+        return self.listings([*self._waiting, *self._refused])
 
     def _listing(self, number: int, text: bytes, leaf: bytes | None, received_at: str | None) -> Listing:
         record, fault = record_of(text), self._faults.get(number)

@@ -8,6 +8,7 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from kp_node.audit.findings import Findings
+from kp_node.audit.journal_checks import verify_journal
 from kp_node.audit.replay import Replay
 from kp_node.audit.spending import verify_spending
 from kp_node.boundary import anchor, ledger
@@ -25,8 +26,8 @@ from kp_runtime.database import Database
 _UNCONFIRMED_SHOWN = 10
 
 
-def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
-    """Check everything, and remember the result. A fault in the present epoch stops sharing."""
+def verify(home: Home, *, online: bool = False, act: bool = True) -> dict[str, Any]:
+    """Check everything. With `act`, remember the result, and stop sharing on a fault in this epoch."""
     db, findings, joined = home.db, Findings(), membership.read(home.db)
     notes, receipts = _testimony(home, joined) if online else ([], None)
     replay = Replay(findings, merkle.Frontier(), anchor.identities(home))
@@ -50,10 +51,14 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
             )
         epoch = _last_epoch(db)[0]
 
-    if findings.last_fault > epoch:
+    if act and findings.last_fault > epoch:
         with suppress(anchor.StoppedError):
             anchor.stop(home, "`audit verify` found a fault")
+    journal = verify_journal(home)
+    findings.notices += journal.notices
     findings.facts |= {
+        "journal_entries": journal.entries,
+        "journal_fault": journal.fault,
         "node_fingerprint": home.keys.fingerprint,
         "witness_fingerprint": joined and fingerprint(joined.witness),
         "online": online,
@@ -61,7 +66,9 @@ def verify(home: Home, *, online: bool = False) -> dict[str, Any]:
         "stopped": anchor.why_stopped(home),
     }
     result = findings.to_dict()
-    facts.write(db, "verification", result)
+    result["ok"] &= journal.fault is None
+    if act:
+        facts.write(db, "verification", result)
     return result
 
 

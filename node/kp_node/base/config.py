@@ -94,12 +94,20 @@ class LLMSettings(ModelSettings):
     on_premises: tuple[BaseUrl, ...] = ()
 
 
+class SignInSettings(Settings):
+    issuer: BaseUrl
+    client_id: str
+    client_secret_env: str | None = Field(default=None, pattern="^[A-Z_][A-Z0-9_]*$")
+    name_claim: str = "email"
+
+
 class Config(Settings):
     privacy: Ceiling = Ceiling()
     federation: FederationSettings = FederationSettings()
     sharing: SharingSettings = SharingSettings()
     ledger: LedgerSettings = LedgerSettings()
     api: ApiSettings = ApiSettings()
+    sign_in: SignInSettings | None = None
     operations: OperationsSettings = OperationsSettings()
     otlp: OtlpSettings = OtlpSettings()
     retention: RetentionSettings = RetentionSettings()

@@ -21,6 +21,7 @@ from kp_node.cli import (
     skills,
     sop,
     units,
+    users,
 )
 from kp_runtime import terminal
 
@@ -41,6 +42,7 @@ for commands in (demo, node, federation, ingest, units, advise, sharing, console
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(keys.app, name="keys")
+app.add_typer(users.app, name="users")
 app.add_typer(sop.app, name="sop")
 app.add_typer(review.app, name="review")
 app.add_typer(pool.app, name="pool")

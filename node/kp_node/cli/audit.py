@@ -41,6 +41,7 @@ def log(
     """List what left, oldest first. The table has the latest lines; --csv and --json have every entry."""
     from kp_node.audit import entries, lines, streams, wording
     from kp_node.audit.selection import Filter
+    from kp_node.audit.verdicts import fault_of
     from kp_node.store import facts
 
     if as_csv and as_json:
@@ -51,7 +52,7 @@ def log(
         raise ValidationError(f"{kind!r} is not a kind: choose from {', '.join(wording.KINDS)}")
     wanted = Filter(*period_of(since, until), skill, kind, destination and destination.strip())
     if (verified := facts.read(db, "verification")) and not verified["ok"]:
-        warn(f"warning: `audit verify` found the record at fault from entry {verified['first_fault']}")
+        warn(f"warning: `audit verify` found that {fault_of(verified)}")
     if as_csv or as_json:
         (streams.write_csv if as_csv else streams.write_json)(db, wanted, sys.stdout)
         return
@@ -136,17 +137,28 @@ def unit(
 
 @app.command()
 def journal(
-    context: typer.Context, since: Since = None, until: Until = None, as_json: JsonOption = False
+    context: typer.Context,
+    since: Since = None,
+    until: Until = None,
+    unit_id: Annotated[
+        str | None, typer.Option("--unit", metavar="ID", help="Only the reads of this unit.")
+    ] = None,
+    as_json: JsonOption = False,
 ) -> None:
-    """List the operator's decisions, oldest first: policies, approvals, erasures, keys and peers."""
-    from kp_node.audit import decisions, wording
+    """List who did what, oldest first: policies, approvals, erasures, keys, peers, reads and exports."""
+    from kp_node.audit.wording import time_of
+    from kp_node.store.journal import newest_first, pseudonym
 
-    found = list(decisions.newest_first(open_home(context).db, *period_of(since, until)))[::-1]
+    home = open_home(context)
+    subject = unit_id and pseudonym(home.keys, unit_id)
+    found = list(newest_first(home.db, *period_of(since, until), subject=subject))[::-1]
     if as_json:
-        print_json([asdict(decision) for decision in found])
+        print_json([entry.to_dict() for entry in found])
     elif found:
-        rows = ((wording.time_of(each.time), each.event, each.subject, each.particulars) for each in found)
-        print_table(("Time (UTC)", "Event", "Subject", "Details"), rows)
+        rows = (
+            (time_of(each.time), each.actor, each.event, each.subject, each.particulars) for each in found
+        )
+        print_table(("Time (UTC)", "Who", "Event", "Subject", "Details"), rows)
     else:
         say("The journal has nothing for this period.")
 

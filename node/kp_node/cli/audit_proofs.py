@@ -28,6 +28,7 @@ _LABELS = {
     "receipted": "With a receipt",
     "bytes_kept": "With their bytes kept",
     "conversations_charged": "Conversations charged",
+    "journal_entries": "Journal entries checked",
     "node_fingerprint": "Node's fingerprint",
     "witness_fingerprint": "Witness's fingerprint",
 }
@@ -44,7 +45,7 @@ def verify(
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check the ledger, its checkpoints, the kept bytes and the budget, and name the first entry at fault."""
+    """Check the ledger, the kept bytes, the budget and the journal, and name the first entry at fault."""
     from kp_node.audit import export, verification
 
     if file and online:
@@ -68,10 +69,13 @@ def export(
 ) -> None:
     """Write one signed file for a period, for an auditor. It holds no trace content."""
     from kp_node.audit.export import export
+    from kp_node.store import journal
 
     home = open_home(context)
     verify_writable(home, file)
-    count = export(home, file, *period_of(since, until))
+    period = period_of(since, until)
+    count = export(home, file, *period)
+    journal.record(home.db, "ledger exported", "signed export", {"since": period[0], "until": period[1]})
     say(f"Wrote {count} entries to {file}. `kp-node audit verify FILE` checks it on any machine.")
 
 
@@ -80,19 +84,20 @@ def resolve(context: typer.Context) -> None:
     """Share again after a lost or damaged ledger. The break is listed, and older traces count as spent."""
     from kp_node.audit.resolving import resolve
 
-    resolve(context.obj)
-    say("The ledger has a new epoch. Conversations from before now will not be shared; new ones will.")
+    if resolve(context.obj):
+        say("The ledger has a new epoch. Conversations from before now will not be shared; new ones will.")
+    else:
+        say("The journal goes on from here. Its fault stays on record.")
 
 
 def _explain(result: dict[str, Any], *, exported: bool) -> None:
-    say(
-        "The record is intact."
-        if result["ok"]
-        else f"The record is at fault from entry {result['first_fault']}."
-    )
+    where = f" from entry {result['first_fault']}" if result["first_fault"] else ""
+    say("The record is intact." if result["ok"] else f"The record is at fault{where}.")
     print_fields({label: result[key] for key, label in _LABELS.items() if result.get(key) is not None})
     for fault in result["faults"]:
         say(f"Fault at entry {fault['entry']}: {fault['message']}")
+    if result.get("journal_fault"):
+        say(f"Fault: {result['journal_fault']}")
     for notice in result["notices"]:
         say(f"Note: {notice}")
     if result.get("stopped"):

@@ -14,6 +14,10 @@ app = typer.Typer()
 @app.command()
 def console(
     context: typer.Context,
+    user: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Sign in this user. By default it is you, as an operator."),
+    ] = None,
     end_sessions: Annotated[
         bool, typer.Option("--end-sessions", help="Sign everyone out, and void every unused link.")
     ] = False,
@@ -21,7 +25,7 @@ def console(
 ) -> None:
     """Print a link that signs you in to the console. It works once, and only for a few minutes."""
     from kp_node.base import ports
-    from kp_node.store import console_sessions
+    from kp_node.store import console_sessions, users
     from kp_runtime.files import daemon_is_running
 
     home = open_home(context)
@@ -32,7 +36,8 @@ def console(
         else:
             say("Every console session has ended.")
         return
-    code, minutes = console_sessions.new_code(home.db), MAX_CODE_MINUTES
+    code = console_sessions.new_code(home.db, None if user is None else users.require(home.db, user))
+    minutes = MAX_CODE_MINUTES
     listening = ports.read(home.path) if daemon_is_running(home.path) else None
     link = listening and f"{listening['url']}/console/sign-in?code={code}"
     if as_json:

@@ -12,8 +12,10 @@ from kp_node.audit.report import write_report
 from kp_node.audit.selection import Filter
 from kp_node.audit.streams import write_csv
 from kp_node.audit.verification import verify
+from kp_node.base import actors
 from kp_node.base.failures import describe_failure
 from kp_node.home import Home
+from kp_node.store import journal
 from kp_proto.errors import KPError
 
 Job = Literal["verify", "verify online", "csv", "report"]
@@ -26,7 +28,7 @@ class JobError(KPError):
 
 
 def run(home: Home, job: Job, wanted: Filter | None = None, output: Path | None = None) -> None:
-    order = json.dumps([str(home.path), job, asdict(wanted or Filter()), str(output)])
+    order = json.dumps([str(home.path), actors.current(), job, asdict(wanted or Filter()), str(output)])
     command = [sys.executable, "-P", "-m", __name__]
     done = subprocess.run(command, input=order, capture_output=True, text=True, errors="replace")
     if done.returncode:
@@ -37,17 +39,19 @@ def _do(home: Home, job: Job, wanted: Filter, output: Path) -> None:
     if job == "csv":
         with output.open("w", encoding="utf-8-sig", newline="") as file:  # the mark is for spreadsheets
             write_csv(home.db, wanted, file)
+        journal.record(home.db, "ledger exported", "CSV", {"since": wanted.since, "until": wanted.until})
     elif job == "report":
-        write_report(home, output, wanted.since, wanted.until)
+        write_report(home, output, wanted.since, wanted.until, act=False)  # an auditor changes nothing
     else:
         verify(home, online=job == "verify online")
 
 
 def _main() -> None:
     os.nice(_NICENESS)
-    path, job, wanted, output = json.load(sys.stdin)
+    path, actor, job, wanted, output = json.load(sys.stdin)
     try:
-        _do(Home(Path(path)), job, Filter(**wanted), Path(output))
+        with actors.acting_as(actor):
+            _do(Home(Path(path)), job, Filter(**wanted), Path(output))
     except Exception as error:
         sys.exit(describe_failure(error))
 

@@ -1,4 +1,4 @@
-"""One request from a signed-in operator, and the ways to answer it."""
+"""One request from a signed-in user, and the ways to answer it."""
 
 import hmac
 from collections.abc import Callable, Mapping
@@ -8,7 +8,7 @@ from typing import Literal
 from starlette.responses import RedirectResponse, Response
 
 from kp_node.boundary import anchor, pause
-from kp_node.console import rendering
+from kp_node.console import rendering, roles
 from kp_node.console.verifier import Verifier
 from kp_node.home import Home
 from kp_node.store import console_sessions, membership
@@ -31,6 +31,9 @@ class Visit:
     @property
     def csrf_token(self) -> str:
         return hmac.new(self.session.token.encode(), b"csrf", "sha256").hexdigest()
+
+    def may(self, method: str, path: str) -> bool:
+        return roles.may(self.session.role, method, path)
 
     def text(self, name: str) -> str:
         return self.fields.get(name, "").strip()

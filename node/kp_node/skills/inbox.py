@@ -5,6 +5,7 @@ from dataclasses import astuple, dataclass
 
 from kp_node.home import Home
 from kp_node.store import journal, skills
+from kp_node.store.events import Event
 from kp_proto.clock import timestamp
 from kp_proto.errors import Issue, KPError, NotFoundError, ValidationError
 from kp_proto.limits import MAX_PENDING_SKILLS, MAX_SKILL_BYTES
@@ -76,7 +77,7 @@ def reject(db: Database, which: str) -> PostedSkill:
         return _take(db, which, "skill rejected")
 
 
-def _take(db: Database, which: str, event: str) -> PostedSkill:
+def _take(db: Database, which: str, event: Event) -> PostedSkill:
     posted = find(db, which)
     db.execute("DELETE FROM posted_skills WHERE id = ?", (posted.id,))
     journal.record(db, event, posted.id, {"agent": posted.agent})

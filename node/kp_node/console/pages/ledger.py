@@ -1,17 +1,18 @@
 """What left: the list, one entry, and whether the record can be relied on."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from starlette.responses import Response, StreamingResponse
 
 from kp_node.audit import decoding, entries, lines
-from kp_node.audit.periods import moment_of
+from kp_node.audit.periods import period_of
 from kp_node.audit.selection import Filter
 from kp_node.audit.unit_history import history_of
+from kp_node.audit.verdicts import present_verdict
 from kp_node.console import long_jobs
 from kp_node.console.rendering import attachment
 from kp_node.console.visit import Routes, Visit
@@ -28,9 +29,15 @@ _downloads = threading.Semaphore(2)
 
 def filter_of(visit: Visit) -> Filter:
     given = {name: visit.text(name) or None for name in _FILTERS}
-    return Filter(
-        **given | {"since": moment_of(given["since"]), "until": moment_of(given["until"], end=True)}
-    )
+    given["since"], given["until"] = period_of(given["since"], given["until"])
+    return Filter(**given)
+
+
+def verdict_of(visit: Visit, shown: Iterable[lines.Line] = ()) -> dict[str, Any]:
+    return {
+        "verdict": present_verdict(visit.home, shown),
+        "verification": facts.read(visit.home.db, "verification"),
+    }
 
 
 def list_(visit: Visit) -> Response:
@@ -48,14 +55,14 @@ def list_(visit: Visit) -> Response:
         found=found,
         filters={name: visit.text(name) for name in _FILTERS},
         skills=sorted({total.skill for total in entries.totals(db) if total.skill}),
-        verification=facts.read(db, "verification"),
+        **verdict_of(visit, found.lines),
     )
 
 
 def show(visit: Visit) -> Response:
     db, number = visit.home.db, visit.number("number") or 0
     detail = decoding.detail(db, number)
-    return visit.page("entry", number=number, detail=detail, verification=facts.read(db, "verification"))
+    return visit.page("entry", number=number, detail=detail, **verdict_of(visit, [detail.line]))
 
 
 def download_bytes(visit: Visit) -> Response:
@@ -85,7 +92,7 @@ def show_verification(visit: Visit) -> Response:
         "verification",
         running_since=running_since,
         failure=visit.verifier.failure,
-        verification=facts.read(visit.home.db, "verification"),
+        **verdict_of(visit),
     )
     if running_since:
         response.headers["Refresh"] = str(_REFRESH_SECONDS)
@@ -125,7 +132,7 @@ ROUTES: Routes = [
     ("GET", "/ledger/bytes", download_bytes),
     ("GET", "/ledger/conversation", look_up),
     ("GET", "/ledger/csv", download_csv),
-    ("POST", "/ledger/report", download_report),  # it verifies first, and a fault stops sharing
+    ("GET", "/ledger/report", download_report),
     ("GET", "/ledger/verification", show_verification),
     ("POST", "/ledger/verify", verify),
 ]

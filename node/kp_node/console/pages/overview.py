@@ -7,8 +7,10 @@ from starlette.responses import Response
 from kp_node.admin.status import node_status
 from kp_node.audit import entries, lines
 from kp_node.audit.selection import Filter
+from kp_node.audit.states import Evidence
+from kp_node.console.pages.ledger import verdict_of
 from kp_node.console.visit import Routes, Visit
-from kp_node.store import census, facts
+from kp_node.store import census
 
 _RECENT_LINES = 5
 
@@ -19,16 +21,25 @@ def show(visit: Visit) -> Response:
     for total in entries.totals(db):
         messages[total.kind] += total.entries
         sizes[total.kind] += total.size
+    held = Counter[str]()
+    for listing in Evidence(db).undelivered():
+        held[listing.state] += 1
+        messages[listing.record.kind] -= 1
+        sizes[listing.record.kind] -= listing.record.size
+    by_skill, recent = census.traces(db), lines.page(db, Filter(), limit=_RECENT_LINES).lines
+    installed = visit.home.skills().installed
     return visit.page(
         "overview",
         status=node_status(visit.home),
-        traces=sum(census.traces(db).values(), Counter[str]()),
+        traces=sum(by_skill.values(), Counter[str]()),
+        without_skill=sum(levels.total() for skill, levels in by_skill.items() if skill not in installed),
+        held=held,
         authored=census.authored(db),
         messages=messages,
         sizes=sizes,
         polls=sum(entries.poll_counts(db).values()),
-        recent=lines.page(db, Filter(), limit=_RECENT_LINES).lines,
-        verification=facts.read(db, "verification"),
+        recent=recent,
+        **verdict_of(visit, recent),
     )
 
 

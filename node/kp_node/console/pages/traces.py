@@ -6,7 +6,7 @@ from starlette.responses import Response
 
 from kp_node.console.visit import Routes, Visit
 from kp_node.search import Query, search
-from kp_node.store import pool, procedures, units, votes
+from kp_node.store import journal, pool, procedures, units, votes
 
 _UNITS_A_PAGE, _STEPS_A_PAGE = 25, 200
 
@@ -21,6 +21,9 @@ def find(visit: Visit) -> Response:
         offset=visit.number("from") or 0,
     )
     found = search(visit.home, None, query)
+    journal.record(
+        visit.home.db, "units searched", query.skill or "every skill", {"shown": len(found.entries)}
+    )
     return visit.page(
         "traces",
         query=query,
@@ -34,6 +37,9 @@ def find(visit: Visit) -> Response:
 
 def show(visit: Visit) -> Response:
     entry = units.get(visit.home.db, visit.fields.get("id", ""), None)
+    journal.record(
+        visit.home.db, "unit read", journal.pseudonym(visit.home.keys, entry.id), {"skill": entry.skill}
+    )
     return visit.page(
         "unit",
         entry=entry,

@@ -1,0 +1,48 @@
+"""The kinds of entry in the journal. The names are stored and logged, so none is ever changed."""
+
+from typing import Literal
+
+Event = Literal[
+    # Skills and privacy
+    "policy",
+    "applied to stored",
+    "skill removed",
+    "skill approved",
+    "skill rejected",
+    # Sharing
+    "paused",
+    "resumed",
+    "approved",
+    "approval cancelled",
+    "consented",
+    "not taken",
+    "SOP put up for review",
+    "SOP made private",
+    # The federation
+    "joined",
+    "peer trusted",
+    "peer untrusted",
+    "peer rotated",
+    "keys rotated",
+    # Access
+    "key created",
+    "key revoked",
+    "user added",
+    "user changed",
+    "user removed",
+    "console link made",
+    "console sign-in",
+    "console sessions ended",
+    # Reading
+    "unit read",
+    "units searched",
+    "units exported",
+    "ledger exported",
+    # Upkeep
+    "erased",
+    "backed up",
+    "restored",
+    "resolved",
+    "journal anchored",
+    "journal resolved",
+]
