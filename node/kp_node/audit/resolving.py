@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from kp_node.audit.journal_checks import resolve_journal
 from kp_node.boundary import anchor
 from kp_node.home import DATABASE, ENCODER, Home, create_database, is_initialised
 from kp_node.store import journal
+from kp_node.store.journal_checks import resolve_journal
 from kp_proto.errors import ValidationError
 
 
@@ -14,7 +14,7 @@ def resolve(path: Path) -> bool:
     if lost := is_initialised(path) and not (path / DATABASE).exists():
         create_database(path, path / ENCODER)
     home = Home(path)
-    journal_resolved = resolve_journal(home)
+    journal_resolved = resolve_journal(home.db, home.keys)
     if not lost and anchor.why_stopped(home) is None:
         if journal_resolved:
             return False

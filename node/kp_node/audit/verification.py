@@ -8,12 +8,12 @@ from typing import Any
 from google.protobuf.message import DecodeError
 
 from kp_node.audit.findings import Findings
-from kp_node.audit.journal_checks import verify_journal
 from kp_node.audit.replay import Replay
 from kp_node.audit.spending import verify_spending
 from kp_node.boundary import anchor, ledger
 from kp_node.home import ANCHOR, Home
 from kp_node.store import facts, membership
+from kp_node.store.journal_checks import verify_journal
 from kp_node.store.membership import Membership
 from kp_proto import merkle
 from kp_proto.checkpoints import Note, verify_receipt
@@ -54,7 +54,7 @@ def verify(home: Home, *, online: bool = False, act: bool = True) -> dict[str, A
     if act and findings.last_fault > epoch:
         with suppress(anchor.StoppedError):
             anchor.stop(home, "`audit verify` found a fault")
-    journal = verify_journal(home)
+    journal = verify_journal(home.db, home.keys)
     findings.notices += journal.notices
     findings.facts |= {
         "journal_entries": journal.entries,

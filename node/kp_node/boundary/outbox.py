@@ -57,7 +57,7 @@ def deliver(home: Home, coordinator: Coordinator) -> Delivery:
         except (ForbiddenError, ValidationError, NotFoundError) as refusal:
             log.warning("entry %d was not taken: %s", number, refusal)
             delivery.dropped[number] = str(refusal)
-            journal.record(db, "not taken", f"entry {number}", {"cause": str(refusal)})
+            journal.record_refusal(db, number, str(refusal))
         else:
             delivery.delivered.append(number)
         db.execute("DELETE FROM outbox WHERE number = ?", (number,))

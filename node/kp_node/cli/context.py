@@ -1,5 +1,6 @@
 """The node that a command was pointed at."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,12 +16,21 @@ if TYPE_CHECKING:
 def open_home(context: typer.Context, *, apply_policy: bool = True) -> "Home":
     """Commands that must work while node.toml is broken, such as `pause`, leave the policy unapplied."""
     from kp_node.home import Home
+    from kp_node.store import journal
 
     protect(context.obj)
     home = Home(context.obj)
+    context.call_on_close(partial(_anchor_journal, home, journal.size(home.db)))
     if apply_policy:
         home.apply_policy()
     return home
+
+
+def _anchor_journal(home: "Home", size_before: int) -> None:
+    from kp_node.store import journal, journal_checks
+
+    if journal.size(home.db) > size_before:
+        journal_checks.advance_anchor(home.db, home.keys)
 
 
 def verify_writable(home: "Home", file: Path) -> None:

@@ -27,9 +27,11 @@ def export(
     skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's units.")] = None,
 ) -> None:
     """Print the stored units as JSON Lines, which `ingest` reads back."""
+    from kp_node.store import journal
     from kp_node.store.units import export
 
     home = open_home(context)
+    journal.record(home.db, "units exported", _typed(skill) or "every skill", {})
     sys.stdout.buffer.writelines(f"{text}\n".encode() for text in export(home.db, skill))
 
 
@@ -52,9 +54,12 @@ def search(
 ) -> None:
     """Find stored units by their words and their meaning."""
     from kp_node.search import Query, search
+    from kp_node.store import journal
 
     query = Query(_typed(text), mode, _typed(domain), types or (), _typed(skill), min_quality, limit, offset)
-    page = search(open_home(context), None, query)
+    home = open_home(context)
+    page = search(home, None, query)
+    journal.record(home.db, "units searched", query.skill or "every skill", {"shown": len(page.entries)})
     found = [json.loads(entry.json) for entry in page.entries]
     if as_json:
         print_json({"data": found, "total": page.total, "offset": offset, "limit": limit})

@@ -1,4 +1,4 @@
-"""What every request to the console passes: its origin, its size, its session and its CSRF token.
+"""What every request to the console passes: its origin, its size, its session, its CSRF token and its role.
 
 No agent's key counts here, and a page that is added later is closed without anyone having to remember.
 """
@@ -17,22 +17,35 @@ from starlette.types import Receive, Scope, Send
 
 from kp_node.api.errors import TooLargeError, UnavailableError, WrongMethodError, presentable
 from kp_node.api.guard import CONSOLE
+from kp_node.base import actors
 from kp_node.console import rendering
-from kp_node.console.pages import accuracy, budget, ledger, overview, peers, pool, review, skills, traces
+from kp_node.console.pages import (
+    accuracy,
+    budget,
+    journal,
+    ledger,
+    overview,
+    peers,
+    pool,
+    review,
+    skills,
+    traces,
+)
 from kp_node.console.rendering import link
+from kp_node.console.signing_in import FROM_OTHER_SITES, SIGN_IN, SignIn
 from kp_node.console.verifier import Verifier
 from kp_node.console.visit import Handler, Visit
 from kp_node.console.warming import warm_up
 from kp_node.home import Home
 from kp_node.store import console_sessions
-from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
+from kp_proto.errors import AuthenticationError, ForbiddenError, KPError, NotFoundError
 from kp_proto.limits import MAX_FORM_BYTES, MAX_FORM_SECONDS
 
-_SIGN_IN, _SIGN_OUT = "/sign-in", "/sign-out"
+_SIGN_OUT = "/sign-out"
 _ASSETS = {"/console.css": "text/css", "/icon.svg": "image/svg+xml"}
 _HANDLERS: dict[tuple[str, str], Handler] = {
     (method, path): handler
-    for section in (overview, ledger, skills, budget, accuracy, traces, review, pool, peers)
+    for section in (overview, ledger, journal, skills, budget, accuracy, traces, review, pool, peers)
     for method, path, handler in section.ROUTES
 }
 _HEADERS = {
@@ -48,15 +61,13 @@ _HEADERS = {
 class Console:
     def __init__(self, home: Home) -> None:
         self._home, self._verifier = home, Verifier(home)
-        self._behind_tls_proxy = home.config.api.behind_tls_proxy
         self._cold = threading.Lock()  # taken once, and never released
-        # Cookies ignore ports, so two nodes on one host need two names.
-        self._cookie = f"kp_console_{home.keys.fingerprint[:12]}"
+        self._ways_in = SignIn(home)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request, path = Request(scope, receive), scope["path"].removeprefix(CONSOLE).rstrip("/")
         try:
-            if (request.method, path) != ("GET", _SIGN_IN):  # which shows nothing and changes nothing
+            if (request.method, path) not in FROM_OTHER_SITES:
                 _verify_origin(request)
             fields = await _form(request) if request.method == "POST" else request.query_params
             response = await run_in_threadpool(self._answer, request, path, fields)
@@ -74,14 +85,14 @@ class Console:
         if path in _ASSETS:
             asset = files("kp_node.console") / "static" / path.removeprefix("/")
             return Response(asset.read_bytes(), media_type=_ASSETS[path])
-        if path == _SIGN_IN:
-            return self._sign_in(request, fields.get("code", ""))
-        session = console_sessions.resume(db, request.cookies.get(self._cookie, ""))
+        if (method, path) in self._ways_in.routes:
+            return self._sign_in(request, path, fields)
+        session = console_sessions.resume(db, request.cookies.get(self._ways_in.cookie, ""))
         if session is None:
             if method == "GET":
-                return RedirectResponse(link(_SIGN_IN), 303)
+                return RedirectResponse(link(SIGN_IN), 303)
             ended = AuthenticationError("you are not signed in, so nothing was changed")
-            return rendering.page("sign_in", ended, code="")
+            return self._ways_in.form(ended)
         visit = Visit(self._home, self._verifier, session, path, fields)
         if method == "POST" and not hmac.compare_digest(
             visit.text("csrf").encode(), visit.csrf_token.encode()
@@ -89,33 +100,27 @@ class Console:
             raise ForbiddenError("this form is not from your session, so nothing was changed: load it again")
         if (method, path) == ("POST", _SIGN_OUT):
             console_sessions.end(db, session)
-            response = RedirectResponse(link(_SIGN_IN), 303)
-            response.delete_cookie(self._cookie, path=CONSOLE)
+            response = RedirectResponse(link(SIGN_IN), 303)
+            response.delete_cookie(self._ways_in.cookie, path=CONSOLE)
             return response
         try:
             if (method, path) not in _HANDLERS:
                 raise NotFoundError("the console has no such page")
             self._home.apply_policy()  # a tightened node.toml holds for what this very page shows
-            return _HANDLERS[method, path](visit)
+            if not visit.may(method, path):
+                raise ForbiddenError("an auditor reads the ledger and reports, and this is for operators")
+            with actors.acting_as(session.actor):
+                return _HANDLERS[method, path](visit)
         except Exception as error:
             return visit.page("problem", problem=presentable(error))
 
-    def _sign_in(self, request: Request, code: str) -> Response:
-        """Opening a link only fills the form in, so a program that previews links cannot use one up."""
+    def _sign_in(self, request: Request, path: str, fields: Mapping[str, str]) -> Response:
         if self._cold.acquire(blocking=False):
             threading.Thread(target=warm_up, args=(self._home,), name="warming", daemon=True).start()
-        if request.method == "GET":
-            return rendering.page("sign_in", None, code=code)
         try:
-            token = console_sessions.begin(self._home.db, code)
-        except AuthenticationError as error:
-            return rendering.page("sign_in", error, code="")
-        response = RedirectResponse(link(""), 303)
-        secure = request.scope["scheme"] == "https" or self._behind_tls_proxy
-        response.set_cookie(
-            self._cookie, token, path=CONSOLE, secure=secure, httponly=True, samesite="strict"
-        )
-        return response
+            return self._ways_in.routes[request.method, path](request, fields)
+        except KPError as error:
+            return self._ways_in.form(error)
 
 
 def _verify_origin(request: Request) -> None:

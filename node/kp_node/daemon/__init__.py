@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import uvloop
 from threadpoolctl import threadpool_limits
 
-from kp_node.base import ports
+from kp_node.base import actors, ports
 from kp_node.base.config import ApiSettings
 from kp_node.daemon import server
 from kp_node.daemon.federating import Federating
@@ -24,6 +24,7 @@ _SWITCH_SECONDS = 0.0002  # at the default 5 ms, a busy thread would add that mu
 
 def run(home: Home, settings: ApiSettings) -> None:
     """Run until SIGTERM or SIGINT."""
+    actors.become_daemon()
     supervisor = Supervisor()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: supervisor.stop.set())
@@ -44,6 +45,7 @@ def run(home: Home, settings: ApiSettings) -> None:
             "releases": federating.release_on_schedule,
             "assembling": upkeep.assemble,
             "retention": upkeep.apply_retention,
+            "journal": upkeep.log_journal,
             "housekeeping": upkeep.drop_old_bytes,
         }
         uvloop.run(server.serve(home, settings, supervisor.stop, lambda: supervisor.start(tasks)))

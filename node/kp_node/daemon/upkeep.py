@@ -10,10 +10,13 @@ from kp_node.daemon.supervisor import Progress
 from kp_node.erasure import forgetting
 from kp_node.home import Home
 from kp_node.ingest.assembly import assemble_due
+from kp_node.store import facts, journal, journal_checks
 
 log = logging.getLogger(__name__)
+_journal_log = logging.getLogger("kp_node.journal")
 
 _HOUR = 3600
+_LOGGED_AT_ONCE = 1000
 
 
 class Upkeep:
@@ -34,6 +37,21 @@ class Upkeep:
         due = time.monotonic() + min(_HOUR, timedelta(days=retention.days or 1).total_seconds() / 10)
         while not self._stop.wait(1) and time.monotonic() < due and self._home.config.retention == retention:
             forgetting.drop_cached(self._home)
+
+    def log_journal(self, made_progress: Progress) -> None:
+        """Log every entry for a SIEM, also those that commands made while the daemon was down."""
+        db = self._home.db
+        entries = list(journal.after(db, facts.read(db, "journal_logged") or 0, _LOGGED_AT_ONCE))
+        for entry in entries:
+            _journal_log.info(
+                "%s: %s", entry.actor, entry.event, extra={"fields": {"journal": entry.to_dict()}}
+            )
+        if entries:
+            facts.write(db, "journal_logged", entries[-1].number)
+            journal_checks.advance_anchor(db, self._home.keys)
+        made_progress()
+        if len(entries) < _LOGGED_AT_ONCE:
+            self._stop.wait(1)
 
     def drop_old_bytes(self, made_progress: Progress) -> None:
         kept_for = timedelta(days=self._home.config.ledger.keep_bytes_days)

@@ -120,9 +120,7 @@ def _apply(db: Database, name: str, policy: Policy) -> None:
                                      WHERE ledger.number = outbox.number) RETURNING number""",
         (name,),
     ).fetchall():
-        journal.record(
-            db, "not taken", f"entry {number}", {"cause": "its skill's policy changed while it waited"}
-        )
+        journal.record_refusal(db, number, "its skill's policy changed while it waited")
 
 
 def _read(db: Database, node: Ceiling) -> tuple[Skills, list[str]]:
