@@ -25,12 +25,22 @@ def init(
         str | None,
         typer.Option(metavar="ADDRESS", help="By default every interface, or loopback for a loopback host."),
     ] = None,
+    encoder: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="How every member reads text: english, multilingual, or another encoder's id.  "
+            "[default: english]",
+        ),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Create the settings, a private certificate authority and the database. No key is ever replaced."""
     from kp_coordinator.base.home import initialise
+    from kp_proto.encoders import encoder_id_of
 
     choices = {"host": host, "rpc_port": rpc_port, "fleet_port": fleet_port, "listen": listen}
+    choices["encoder"] = encoder and encoder_id_of(encoder)
     home = initialise(context.obj, {key: value for key, value in choices.items() if value is not None})
     if as_json:
         print_json(_addresses(home))
@@ -79,10 +89,13 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
 
 
 def _addresses(home: "Home") -> dict[str, object]:
+    from kp_proto.encoders import encoder_name
+
     return {
         "home": str(home.path),
         "host": home.settings.host,
         "listen": str(home.settings.listen_address),
         "rpc_port": home.settings.rpc_port,
         "fleet_port": home.settings.fleet_port,
+        "encoder": encoder_name(home.settings.encoder),
     }

@@ -16,7 +16,8 @@ from kp_proto.clock import timestamp
 from kp_proto.enrolment import encode_token, verify_enrol_request
 from kp_proto.errors import AuthenticationError, ConflictError, ForbiddenError, ValidationError
 from kp_proto.identity import PROTOCOL, identity_of, version_mismatch
-from kp_proto.limits import MAX_COHORT, MAX_INVITATION_HOURS, MAX_NAME_LENGTH
+from kp_proto.limits import MAX_COHORT, MAX_INVITATION_HOURS
+from kp_proto.names import NAME_RULE, is_name
 from kp_proto.roster import verified_predecessors
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
@@ -24,10 +25,8 @@ from kp_runtime.database import Database
 
 def invite(home: Home, name: str, hours: float) -> tuple[str, str]:
     """Return a token and the time it expires. It replaces any unused invitation of the same name."""
-    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip()):
-        raise ValidationError(
-            f"a member's name has 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end"
-        )
+    if not is_name(name) or name != name.strip():
+        raise ValidationError(f"a member's name has {NAME_RULE}, with no space at either end")
     if not 0 < hours <= MAX_INVITATION_HOURS:
         raise ValidationError(f"--hours must be above 0 and at most {MAX_INVITATION_HOURS}")
     authority, key, database = Authority(home.path), new_key(), home.database
@@ -52,6 +51,7 @@ def invite(home: Home, name: str, hours: float) -> tuple[str, str]:
         certificate=certificate,
         private_key=key.private_numbers().private_value.to_bytes(32),
         witness=identity_of(authority.witness_key),
+        encoder=home.settings.encoder,
     )
     return encode_token(invitation), timestamp(expires)
 

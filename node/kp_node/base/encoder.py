@@ -6,6 +6,7 @@ vector is scaled to unit length, so the table's own scale is not needed.
 
 import hashlib
 import io
+import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from kp_proto.limits import MAX_TEXT_CHARACTERS
 from kp_runtime.files import make_private_folder, write_private
 
 _COMMON_WORDS = 200  # The word of this rank gets half the weight of a rare one
+_COMMON_PIECES, _CENTRED_PIECES = 1000, 20_000
 _TOKENS_AT_ONCE = 512
 _TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
 _UNREADABLE = (OSError, ValueError, TypeError, EOFError, IndexError, SafetensorError)
@@ -90,9 +92,9 @@ def install_encoder(source: Path, target: Path) -> str:
     """Copy the tokenizer and token table of a hub model, or of an installed encoder, and return their id."""
     try:
         tokenizer = (source / _TOKENIZER).read_bytes()
-        compiled = _compile(tokenizer)
+        _compile(tokenizer)
         installed = (source / _TABLE).exists()
-        table = _map_table(source) if installed else _extract_table(source / _HUB_MODEL, compiled)
+        table = _map_table(source) if installed else _extract_table(source / _HUB_MODEL, tokenizer)
         encoder_id = _identify(tokenizer, table)
     except _UNREADABLE as error:
         raise EncoderError(
@@ -106,16 +108,22 @@ def install_encoder(source: Path, target: Path) -> str:
     return encoder_id
 
 
-def _extract_table(model: Path, tokenizer: CompiledTokenizer) -> NDArray[np.int8]:
+def _extract_table(model: Path, tokenizer: bytes) -> NDArray[np.int8]:
     with safe_open(model, "np") as tensors:
         names = [name for name in list(tensors.keys()) if name.endswith("word_embeddings.weight")]
         if not names:
             raise ValueError("the model has no word_embeddings table")
         table = tensors.get_tensor(names[0]).astype(np.float32, copy=False)
-    # A WordPiece vocabulary lists single characters, then words by falling frequency: a public word count.
-    commonest = tokenizer.encode("the", add_special_tokens=False).ids[0]
+    common_words = _COMMON_WORDS
+    if isinstance(json.loads(tokenizer)["model"].get("vocab"), list):
+        # A SentencePiece vocabulary, as multilingual models have. Its common words are those of many
+        # languages, and they all lean one way, which would make unrelated texts look alike.
+        common_words = _COMMON_PIECES
+        table -= table[:_CENTRED_PIECES].mean(axis=0, dtype=np.float64).astype(np.float32)
+    # A vocabulary lists special tokens or characters, then words by falling frequency: a public word count.
+    commonest = _compile(tokenizer).encode("the", add_special_tokens=False).ids[0]
     ranks = (np.arange(len(table), dtype=np.float32) - commonest).clip(min=0) + 10
-    table *= (ranks / (ranks + _COMMON_WORDS))[:, None]
+    table *= (ranks / (ranks + common_words))[:, None]
     table *= np.float32(127) / max(table.max(), -table.min())
     rounded: NDArray[np.int8] = np.rint(table, out=table).astype(np.int8)
     return rounded

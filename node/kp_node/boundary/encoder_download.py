@@ -1,25 +1,24 @@
 """Fetching the text encoder from the model hub: the one request that does not pass the gate.
 
-Only `init` does this, before the node holds any trace. The daemon never does.
+Only the commands that make a node or change its encoder do this. The daemon never does.
 """
 
 from pathlib import Path
 
 import kp_runtime.telemetry  # noqa: F401
+from kp_proto.encoders import ENGLISH, known_encoder
 from kp_proto.errors import UnreachableError
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-_DEFAULT_REVISION = "1110a243fdf4706b3f48f1d95db1a4f5529b4d41"
 
-
-def locate_encoder(name: str = DEFAULT_MODEL) -> Path:
-    """The folder of an encoder that is named by folder or by hub id, downloading it if need be."""
-    if Path(name).is_dir():
+def locate_encoder(name: str = ENGLISH.name) -> Path:
+    """The folder of an encoder that is given by name, hub id or folder, downloading it if need be."""
+    known = known_encoder(name)
+    if Path(name).is_dir() and not (known and name == known.name):
         return Path(name)
 
     from huggingface_hub import hf_hub_download
 
-    revision = _DEFAULT_REVISION if name == DEFAULT_MODEL else None
+    name, revision = (known.hub_model, known.revision) if known else (name, None)
     try:
         hf_hub_download(name, "model.safetensors", revision=revision)
         return Path(hf_hub_download(name, "tokenizer.json", revision=revision)).parent

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 
+from kp_node.boundary import definitions
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.store import facts, membership, models, peers
@@ -27,6 +28,7 @@ def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
     if state.revision == revision:
         return revision
     _take_roster(home, state.peers)
+    definitions.fetch_changed(home, coordinator, state.definitions)
     held = models.shared_versions(home.db)
     for name in held.keys() - {listed.name for listed in state.models}:
         models.drop_shared(home.db, name)
@@ -63,7 +65,7 @@ def _ask(home: Home, coordinator: Coordinator, revision: int, seconds: float) ->
     if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:
         raise ProtocolError("the coordinator lists more models or members than a federation may have")
     outlook = {"next_cycle": state.next_cycle[:40], "last_skipped": state.last_skipped[:300]}
-    facts.write(home.db, "coordinator", outlook | {"reached_at": timestamp()})
+    facts.write(home.db, "coordinator", outlook | {"encoder": state.encoder[:80], "reached_at": timestamp()})
     return state
 
 

@@ -2,11 +2,11 @@
 
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kp_node.boundary.encoder_download import DEFAULT_MODEL
 from kp_node.cli.context import open_home
 from kp_proto.errors import KPError, UnreachableError, ValidationError
 from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
@@ -21,9 +21,16 @@ app = typer.Typer()
 def join(
     context: typer.Context,
     token: Annotated[str, typer.Argument(help="What `kp-coordinator invite` printed, or - to read it.")],
+    skill: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also take this shared model as a federated skill.")
+    ] = None,
+    tools: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="With --skill: your own definitions of its tools.")
+    ] = None,
     encoder: Annotated[
-        str, typer.Option(metavar="NAME", help="If there is no node yet: its encoder, as for `init`.")
-    ] = DEFAULT_MODEL,
+        str | None,
+        typer.Option(metavar="NAME", help="For a new node, as for `init`; by default the federation's."),
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Enrol with a coordinator, making the node first if there is none. Only public keys leave."""
@@ -31,17 +38,36 @@ def join(
     from kp_node.boundary.encoder_download import locate_encoder
     from kp_node.boundary.sync import sync_once
     from kp_node.home import create_home, is_initialised
+    from kp_node.skills.from_model import install_model
+    from kp_node.skills.readiness import encoder_problem
     from kp_node.store.peers import roster
+    from kp_proto.encoders import known_encoder
     from kp_proto.enrolment import decode_token
+    from kp_runtime.tool_files import read_tools_file
 
+    if tools and not skill:
+        raise typer.BadParameter("--tools needs --skill")
     token = sys.stdin.read() if token == "-" else token
+    needed, own_tools = decode_token(token).encoder, read_tools_file(tools) if tools else None
     if not is_initialised(context.obj):
-        decode_token(token)  # a damaged token should leave no node behind
+        known = known_encoder(needed or "english")
+        if not (encoder := encoder or (known and known.name)):
+            raise ValidationError(
+                f"the federation has its own text encoder, {needed[:80]}: ask a member for a copy of the "
+                "`encoder` folder in their node's home, and pass it with --encoder"
+            )
         warn(f"Made a node in {create_home(context.obj, locate_encoder(encoder)).path}.")
     home = open_home(context)
     joined = enrolment.join(home, token)
     with suppress(UnreachableError):  # the daemon will
         sync_once(home, joined)
+    if problem := encoder_problem(home, needed):
+        warn(f"warning: this node will decline every cycle, because {problem}")
+    if skill:
+        try:
+            install_model(home, skill, own_tools)
+        except KPError as error:
+            raise ValidationError(f"joined as {joined.name}, but took no skill: {error}") from None
     own = home.keys.fingerprint
     if as_json:
         facts = {"name": joined.name, "coordinator": joined.rpc_address, "fingerprint": own}

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from kp_node.boundary.encoder_download import DEFAULT_MODEL
 from kp_node.cli.context import open_home
 from kp_proto.errors import AuthenticationError
 from kp_runtime.terminal import JsonOption, print_fields, print_json, say, start_logging
@@ -18,8 +17,9 @@ app = typer.Typer()
 def init(
     context: typer.Context,
     encoder: Annotated[
-        str, typer.Option(metavar="NAME", help="The text encoder: a model hub id, or a folder.")
-    ] = DEFAULT_MODEL,
+        str,
+        typer.Option(metavar="NAME", help="How it reads text: english, multilingual, a hub id or a folder."),
+    ] = "english",
     as_json: JsonOption = False,
 ) -> None:
     """Make a node: its keys, its database and its settings. An existing node is left as it is."""

@@ -46,8 +46,10 @@ def add(
         raise typer.BadParameter("give either SKILL.md files or --model NAME")
     home, own_tools = open_home(context), read_tools_file(tools) if tools else None
     if model:
+        from kp_node.boundary.definitions import refresh
         from kp_node.skills.from_model import install_model
 
+        refresh(home)
         install_model(home, model, own_tools)
         names, errors = [model], list[str]()
     else:

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ekp_proto/wire/membership.proto\x12\x05kp.v1\"\x9c\x01\n\nInvitation\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04host\x18\x02 \x01(\t\x12\x10\n\x08rpc_port\x18\x03 \x01(\r\x12\x12\n\nfleet_port\x18\x04 \x01(\r\x12\x11\n\tauthority\x18\x05 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x13\n\x0bprivate_key\x18\x07 \x01(\x0c\x12\x0f\n\x07witness\x18\x08 \x01(\x0c\"\x9d\x01\n\x0c\x45nrolRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12\x1b\n\x13\x63\x65rtificate_request\x18\x03 \x01(\x0c\x12\x12\n\nflower_key\x18\x04 \x01(\x0c\x12\x11\n\tsignature\x18\x05 \x01(\x0c\x12%\n\nsuccession\x18\x14 \x01(\x0b\x32\x11.kp.v1.Succession\"W\n\nSuccession\x12\x10\n\x08previous\x18\x01 \x01(\x0c\x12\x1a\n\x12previous_signature\x18\x02 \x01(\x0c\x12\x1b\n\x13successor_signature\x18\x03 \x01(\x0c\"$\n\rEnrolResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\x0e\n\x0cRenewRequest\"\x0e\n\x0cLeaveRequest\"\x0f\n\rLeaveResponse\"0\n\x0bSyncRequest\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x0f\n\x07version\x18\x14 \x01(\t\"\xf0\x01\n\x0cSyncResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x1a\n\x05peers\x18\x02 \x03(\x0b\x32\x0b.kp.v1.Peer\x12#\n\x06models\x18\x03 \x03(\x0b\x32\x13.kp.v1.ModelVersion\x12\x10\n\x08protocol\x18\x04 \x01(\r\x12\x0c\n\x04time\x18\x05 \x01(\x01\x12\x12\n\nnext_cycle\x18\x06 \x01(\t\x12\x14\n\x0clast_skipped\x18\x07 \x01(\t\x12\x0f\n\x07\x65ncoder\x18\x08 \x01(\t\x12\x0c\n\x04host\x18\x14 \x01(\t\x12\x13\n\x0b\x61uthorities\x18\x15 \x03(\x0c\x12\x0f\n\x07witness\x18\x16 \x01(\x0c\"N\n\x04Peer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12&\n\x0bsuccessions\x18\x03 \x03(\x0b\x32\x11.kp.v1.Succession\"-\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\"!\n\x11\x46\x65tchModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"W\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\r\n\x05tools\x18\x03 \x03(\t\x12\x0f\n\x07\x65ncoder\x18\x04 \x01(\t\x12\x0f\n\x07weights\x18\x05 \x01(\x0c\x32\xc4\x02\n\nMembership\x12\x32\n\x05\x45nrol\x12\x13.kp.v1.EnrolRequest\x1a\x14.kp.v1.EnrolResponse\x12/\n\x04Sync\x12\x12.kp.v1.SyncRequest\x1a\x13.kp.v1.SyncResponse\x12\x34\n\nFetchModel\x12\x18.kp.v1.FetchModelRequest\x1a\x0c.kp.v1.Model\x12\x32\n\x05Renew\x12\x13.kp.v1.RenewRequest\x1a\x14.kp.v1.EnrolResponse\x12\x33\n\x06Rotate\x12\x13.kp.v1.EnrolRequest\x1a\x14.kp.v1.EnrolResponse\x12\x32\n\x05Leave\x12\x13.kp.v1.LeaveRequest\x1a\x14.kp.v1.LeaveResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1ekp_proto/wire/membership.proto\x12\x05kp.v1\"\xad\x01\n\nInvitation\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04host\x18\x02 \x01(\t\x12\x10\n\x08rpc_port\x18\x03 \x01(\r\x12\x12\n\nfleet_port\x18\x04 \x01(\r\x12\x11\n\tauthority\x18\x05 \x01(\x0c\x12\x13\n\x0b\x63\x65rtificate\x18\x06 \x01(\x0c\x12\x13\n\x0bprivate_key\x18\x07 \x01(\x0c\x12\x0f\n\x07witness\x18\x08 \x01(\x0c\x12\x0f\n\x07\x65ncoder\x18\t \x01(\t\"\x9d\x01\n\x0c\x45nrolRequest\x12\x10\n\x08protocol\x18\x01 \x01(\r\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12\x1b\n\x13\x63\x65rtificate_request\x18\x03 \x01(\x0c\x12\x12\n\nflower_key\x18\x04 \x01(\x0c\x12\x11\n\tsignature\x18\x05 \x01(\x0c\x12%\n\nsuccession\x18\x14 \x01(\x0b\x32\x11.kp.v1.Succession\"W\n\nSuccession\x12\x10\n\x08previous\x18\x01 \x01(\x0c\x12\x1a\n\x12previous_signature\x18\x02 \x01(\x0c\x12\x1b\n\x13successor_signature\x18\x03 \x01(\x0c\"$\n\rEnrolResponse\x12\x13\n\x0b\x63\x65rtificate\x18\x01 \x01(\x0c\"\x0e\n\x0cRenewRequest\"\x0e\n\x0cLeaveRequest\"\x0f\n\rLeaveResponse\"0\n\x0bSyncRequest\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x0f\n\x07version\x18\x14 \x01(\t\"\x9e\x02\n\x0cSyncResponse\x12\x10\n\x08revision\x18\x01 \x01(\x04\x12\x1a\n\x05peers\x18\x02 \x03(\x0b\x32\x0b.kp.v1.Peer\x12#\n\x06models\x18\x03 \x03(\x0b\x32\x13.kp.v1.ModelVersion\x12\x10\n\x08protocol\x18\x04 \x01(\r\x12\x0c\n\x04time\x18\x05 \x01(\x01\x12\x12\n\nnext_cycle\x18\x06 \x01(\t\x12\x14\n\x0clast_skipped\x18\x07 \x01(\t\x12\x0f\n\x07\x65ncoder\x18\x08 \x01(\t\x12,\n\x0b\x64\x65\x66initions\x18\t \x03(\x0b\x32\x17.kp.v1.DefinitionDigest\x12\x0c\n\x04host\x18\x14 \x01(\t\x12\x13\n\x0b\x61uthorities\x18\x15 \x03(\x0c\x12\x0f\n\x07witness\x18\x16 \x01(\x0c\"N\n\x04Peer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08identity\x18\x02 \x01(\x0c\x12&\n\x0bsuccessions\x18\x03 \x03(\x0b\x32\x11.kp.v1.Succession\"-\n\x0cModelVersion\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\"!\n\x11\x46\x65tchModelRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"0\n\x10\x44\x65\x66initionDigest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64igest\x18\x02 \x01(\x0c\"-\n\nDefinition\x12\x10\n\x08skill_md\x18\x01 \x01(\t\x12\r\n\x05tools\x18\x02 \x01(\t\"W\n\x05Model\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07version\x18\x02 \x01(\x04\x12\r\n\x05tools\x18\x03 \x03(\t\x12\x0f\n\x07\x65ncoder\x18\x04 \x01(\t\x12\x0f\n\x07weights\x18\x05 \x01(\x0c\x32\x84\x03\n\nMembership\x12\x32\n\x05\x45nrol\x12\x13.kp.v1.EnrolRequest\x1a\x14.kp.v1.EnrolResponse\x12/\n\x04Sync\x12\x12.kp.v1.SyncRequest\x1a\x13.kp.v1.SyncResponse\x12\x34\n\nFetchModel\x12\x18.kp.v1.FetchModelRequest\x1a\x0c.kp.v1.Model\x12>\n\x0f\x46\x65tchDefinition\x12\x18.kp.v1.FetchModelRequest\x1a\x11.kp.v1.Definition\x12\x32\n\x05Renew\x12\x13.kp.v1.RenewRequest\x1a\x14.kp.v1.EnrolResponse\x12\x33\n\x06Rotate\x12\x13.kp.v1.EnrolRequest\x1a\x14.kp.v1.EnrolResponse\x12\x32\n\x05Leave\x12\x13.kp.v1.LeaveRequest\x1a\x14.kp.v1.LeaveResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -32,31 +32,35 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'kp_proto.wire.membership_pb
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_INVITATION']._serialized_start=42
-  _globals['_INVITATION']._serialized_end=198
-  _globals['_ENROLREQUEST']._serialized_start=201
-  _globals['_ENROLREQUEST']._serialized_end=358
-  _globals['_SUCCESSION']._serialized_start=360
-  _globals['_SUCCESSION']._serialized_end=447
-  _globals['_ENROLRESPONSE']._serialized_start=449
-  _globals['_ENROLRESPONSE']._serialized_end=485
-  _globals['_RENEWREQUEST']._serialized_start=487
-  _globals['_RENEWREQUEST']._serialized_end=501
-  _globals['_LEAVEREQUEST']._serialized_start=503
-  _globals['_LEAVEREQUEST']._serialized_end=517
-  _globals['_LEAVERESPONSE']._serialized_start=519
-  _globals['_LEAVERESPONSE']._serialized_end=534
-  _globals['_SYNCREQUEST']._serialized_start=536
-  _globals['_SYNCREQUEST']._serialized_end=584
-  _globals['_SYNCRESPONSE']._serialized_start=587
-  _globals['_SYNCRESPONSE']._serialized_end=827
-  _globals['_PEER']._serialized_start=829
-  _globals['_PEER']._serialized_end=907
-  _globals['_MODELVERSION']._serialized_start=909
-  _globals['_MODELVERSION']._serialized_end=954
-  _globals['_FETCHMODELREQUEST']._serialized_start=956
-  _globals['_FETCHMODELREQUEST']._serialized_end=989
-  _globals['_MODEL']._serialized_start=991
-  _globals['_MODEL']._serialized_end=1078
-  _globals['_MEMBERSHIP']._serialized_start=1081
-  _globals['_MEMBERSHIP']._serialized_end=1405
+  _globals['_INVITATION']._serialized_end=215
+  _globals['_ENROLREQUEST']._serialized_start=218
+  _globals['_ENROLREQUEST']._serialized_end=375
+  _globals['_SUCCESSION']._serialized_start=377
+  _globals['_SUCCESSION']._serialized_end=464
+  _globals['_ENROLRESPONSE']._serialized_start=466
+  _globals['_ENROLRESPONSE']._serialized_end=502
+  _globals['_RENEWREQUEST']._serialized_start=504
+  _globals['_RENEWREQUEST']._serialized_end=518
+  _globals['_LEAVEREQUEST']._serialized_start=520
+  _globals['_LEAVEREQUEST']._serialized_end=534
+  _globals['_LEAVERESPONSE']._serialized_start=536
+  _globals['_LEAVERESPONSE']._serialized_end=551
+  _globals['_SYNCREQUEST']._serialized_start=553
+  _globals['_SYNCREQUEST']._serialized_end=601
+  _globals['_SYNCRESPONSE']._serialized_start=604
+  _globals['_SYNCRESPONSE']._serialized_end=890
+  _globals['_PEER']._serialized_start=892
+  _globals['_PEER']._serialized_end=970
+  _globals['_MODELVERSION']._serialized_start=972
+  _globals['_MODELVERSION']._serialized_end=1017
+  _globals['_FETCHMODELREQUEST']._serialized_start=1019
+  _globals['_FETCHMODELREQUEST']._serialized_end=1052
+  _globals['_DEFINITIONDIGEST']._serialized_start=1054
+  _globals['_DEFINITIONDIGEST']._serialized_end=1102
+  _globals['_DEFINITION']._serialized_start=1104
+  _globals['_DEFINITION']._serialized_end=1149
+  _globals['_MODEL']._serialized_start=1151
+  _globals['_MODEL']._serialized_end=1238
+  _globals['_MEMBERSHIP']._serialized_start=1241
+  _globals['_MEMBERSHIP']._serialized_end=1629
 # @@protoc_insertion_point(module_scope)

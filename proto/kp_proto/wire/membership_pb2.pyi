@@ -7,7 +7,7 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Invitation(_message.Message):
-    __slots__ = ("name", "host", "rpc_port", "fleet_port", "authority", "certificate", "private_key", "witness")
+    __slots__ = ("name", "host", "rpc_port", "fleet_port", "authority", "certificate", "private_key", "witness", "encoder")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     RPC_PORT_FIELD_NUMBER: _ClassVar[int]
@@ -16,6 +16,7 @@ class Invitation(_message.Message):
     CERTIFICATE_FIELD_NUMBER: _ClassVar[int]
     PRIVATE_KEY_FIELD_NUMBER: _ClassVar[int]
     WITNESS_FIELD_NUMBER: _ClassVar[int]
+    ENCODER_FIELD_NUMBER: _ClassVar[int]
     name: str
     host: str
     rpc_port: int
@@ -24,7 +25,8 @@ class Invitation(_message.Message):
     certificate: bytes
     private_key: bytes
     witness: bytes
-    def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., rpc_port: _Optional[int] = ..., fleet_port: _Optional[int] = ..., authority: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., private_key: _Optional[bytes] = ..., witness: _Optional[bytes] = ...) -> None: ...
+    encoder: str
+    def __init__(self, name: _Optional[str] = ..., host: _Optional[str] = ..., rpc_port: _Optional[int] = ..., fleet_port: _Optional[int] = ..., authority: _Optional[bytes] = ..., certificate: _Optional[bytes] = ..., private_key: _Optional[bytes] = ..., witness: _Optional[bytes] = ..., encoder: _Optional[str] = ...) -> None: ...
 
 class EnrolRequest(_message.Message):
     __slots__ = ("protocol", "identity", "certificate_request", "flower_key", "signature", "succession")
@@ -79,7 +81,7 @@ class SyncRequest(_message.Message):
     def __init__(self, revision: _Optional[int] = ..., version: _Optional[str] = ...) -> None: ...
 
 class SyncResponse(_message.Message):
-    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped", "encoder", "host", "authorities", "witness")
+    __slots__ = ("revision", "peers", "models", "protocol", "time", "next_cycle", "last_skipped", "encoder", "definitions", "host", "authorities", "witness")
     REVISION_FIELD_NUMBER: _ClassVar[int]
     PEERS_FIELD_NUMBER: _ClassVar[int]
     MODELS_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +90,7 @@ class SyncResponse(_message.Message):
     NEXT_CYCLE_FIELD_NUMBER: _ClassVar[int]
     LAST_SKIPPED_FIELD_NUMBER: _ClassVar[int]
     ENCODER_FIELD_NUMBER: _ClassVar[int]
+    DEFINITIONS_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
     AUTHORITIES_FIELD_NUMBER: _ClassVar[int]
     WITNESS_FIELD_NUMBER: _ClassVar[int]
@@ -99,10 +102,11 @@ class SyncResponse(_message.Message):
     next_cycle: str
     last_skipped: str
     encoder: str
+    definitions: _containers.RepeatedCompositeFieldContainer[DefinitionDigest]
     host: str
     authorities: _containers.RepeatedScalarFieldContainer[bytes]
     witness: bytes
-    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ..., encoder: _Optional[str] = ..., host: _Optional[str] = ..., authorities: _Optional[_Iterable[bytes]] = ..., witness: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, revision: _Optional[int] = ..., peers: _Optional[_Iterable[_Union[Peer, _Mapping]]] = ..., models: _Optional[_Iterable[_Union[ModelVersion, _Mapping]]] = ..., protocol: _Optional[int] = ..., time: _Optional[float] = ..., next_cycle: _Optional[str] = ..., last_skipped: _Optional[str] = ..., encoder: _Optional[str] = ..., definitions: _Optional[_Iterable[_Union[DefinitionDigest, _Mapping]]] = ..., host: _Optional[str] = ..., authorities: _Optional[_Iterable[bytes]] = ..., witness: _Optional[bytes] = ...) -> None: ...
 
 class Peer(_message.Message):
     __slots__ = ("name", "identity", "successions")
@@ -127,6 +131,22 @@ class FetchModelRequest(_message.Message):
     NAME_FIELD_NUMBER: _ClassVar[int]
     name: str
     def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class DefinitionDigest(_message.Message):
+    __slots__ = ("name", "digest")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DIGEST_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    digest: bytes
+    def __init__(self, name: _Optional[str] = ..., digest: _Optional[bytes] = ...) -> None: ...
+
+class Definition(_message.Message):
+    __slots__ = ("skill_md", "tools")
+    SKILL_MD_FIELD_NUMBER: _ClassVar[int]
+    TOOLS_FIELD_NUMBER: _ClassVar[int]
+    skill_md: str
+    tools: str
+    def __init__(self, skill_md: _Optional[str] = ..., tools: _Optional[str] = ...) -> None: ...
 
 class Model(_message.Message):
     __slots__ = ("name", "version", "tools", "encoder", "weights")

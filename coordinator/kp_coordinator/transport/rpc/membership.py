@@ -34,6 +34,7 @@ class Membership:
             "Enrol": unary(wire.EnrolRequest, self._enrol),
             "Sync": unary(wire.SyncRequest, self._sync),
             "FetchModel": unary(wire.FetchModelRequest, self._fetch_model),
+            "FetchDefinition": unary(wire.FetchModelRequest, self._fetch_definition),
             "Renew": unary(wire.RenewRequest, self._renew),
             "Rotate": unary(wire.EnrolRequest, self._rotate),
         }
@@ -86,8 +87,15 @@ class Membership:
         for model in models.listings(database):
             if model.version:
                 response.models.add(name=model.name, version=model.version)
+        for name, digest in models.digests(database).items():
+            response.definitions.add(name=name, digest=digest)
         members.by_certificate(database, certificate)  # it may have been revoked while it was parked
         return response
+
+    async def _fetch_definition(self, certificate: bytes, request: wire.FetchModelRequest) -> wire.Definition:
+        members.by_certificate(self._database, certificate)
+        skill_md, tools = models.definition(self._database, request.name)
+        return wire.Definition(skill_md=skill_md, tools=tools)
 
     async def _fetch_model(self, certificate: bytes, request: wire.FetchModelRequest) -> wire.Model:
         member = members.by_certificate(self._database, certificate)
