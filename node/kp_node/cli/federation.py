@@ -51,7 +51,7 @@ def join(
     needed, own_tools = decode_token(token).encoder, read_tools_file(tools) if tools else None
     if not is_initialised(context.obj):
         known = known_encoder(needed or "english")
-        if not (encoder := encoder or (known and known.name)):
+        if not (encoder := encoder or (known.name if known else None)):
             raise ValidationError(
                 f"the federation has its own text encoder, {needed[:80]}: ask a member for a copy of the "
                 "`encoder` folder in their node's home, and pass it with --encoder"

@@ -9,6 +9,8 @@ Event = Literal[
     "skill removed",
     "skill approved",
     "skill rejected",
+    "tools mapped",
+    "encoder changed",
     # Sharing
     "paused",
     "resumed",
