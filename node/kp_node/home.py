@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kp_node.base.config import Config
 from kp_node.base.keys import Keys, create_keys
-from kp_node.store import skills
+from kp_node.store import facts, skills
 from kp_node.store.schema import FORMAT
 from kp_node.store.skills import Skills
 from kp_proto.checkpoints import Checkpoint, origin_of
@@ -65,7 +65,7 @@ class Home:
 
     @cached_property
     def encoder_id(self) -> str:
-        return str(self.db.value("SELECT value FROM facts WHERE name = 'encoder'"))
+        return facts.encoder_id(self.db)
 
     @cached_property
     def encoder(self) -> "Encoder":
@@ -81,10 +81,10 @@ def is_initialised(path: Path) -> bool:
 def create_home(path: Path, encoder_source: Path) -> Home:
     """Make a node. The keys appear last and at once, so an interrupted `init` can be run again."""
     make_private_folder(path)
-    create_database(path, encoder_source)
+    draft = path / f".draft-{KEYS}"
+    create_database(path, encoder_source, draft)
     if not (path / CONFIG).exists():
         write_private(path / CONFIG, (files("kp_node.base") / CONFIG).read_bytes())
-    draft = path / f".draft-{KEYS}"
     create_keys(draft)
     identity = Keys.read(draft).identity
     empty_ledger = Checkpoint(origin_of(identity_of(identity), secrets.token_hex(8)), 0, EMPTY_ROOT)
@@ -93,10 +93,10 @@ def create_home(path: Path, encoder_source: Path) -> Home:
     return Home(path)
 
 
-def create_database(path: Path, encoder_source: Path) -> None:
+def create_database(path: Path, encoder_source: Path, keys: Path | None = None) -> None:
     from kp_node.base.encoder import install_encoder
 
     encoder_id = install_encoder(encoder_source, path / ENCODER)
-    db = Database(path / DATABASE, FORMAT, create=True)
-    db.sql.table("facts").insert({"name": "encoder", "value": encoder_id}, replace=True)
+    db = Database(path / DATABASE, FORMAT, create=True, keys=keys)
+    facts.set_encoder_id(db, encoder_id)
     db.close()

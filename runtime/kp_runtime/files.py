@@ -11,6 +11,7 @@ from typing import BinaryIO
 
 from kp_proto.errors import KPError, ValidationError
 from kp_proto.limits import MAX_SKILL_BYTES
+from kp_runtime import drafts
 from kp_runtime.inputs import open_input
 
 _DAEMON_LOCK = "daemon.lock"
@@ -33,13 +34,14 @@ def write_private(path: Path, content: bytes) -> None:
 @contextmanager
 def writing_private(path: Path) -> Iterator[BinaryIO]:
     """Replace the file atomically and durably."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=drafts.PREFIX)
     try:
         with os.fdopen(descriptor, "wb") as file:
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
             yield file
             file.flush()
             os.fsync(descriptor)
-        Path(draft).replace(path)
+            Path(draft).replace(path)
     finally:
         Path(draft).unlink(missing_ok=True)
     folder = os.open(path.parent, os.O_RDONLY)

@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import sqlite3
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -14,6 +13,7 @@ import typer.core
 
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ValidationError
+from kp_runtime.sqlite import sqlite3
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
@@ -95,6 +95,7 @@ class _JsonFormatter(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        event |= getattr(record, "fields", {})
         if record.exc_info:
             event["traceback"] = self.formatException(record.exc_info)
         return json.dumps(event)

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import sqlite3
 from contextlib import closing
 
 import pytest
@@ -15,6 +14,7 @@ from kp_node.home import Home
 from kp_node.sharing.publishing import publish
 from kp_proto.checkpoints import Checkpoint
 from kp_proto.errors import ValidationError
+from kp_runtime import cipher, database_key
 from tests.builders import chat_log, install, store, write_lines
 from tests.federation.cluster import Cluster
 from tests.programs import node, node_json
@@ -46,7 +46,7 @@ def home(witnessed, tmp_path):
 
 
 def tamper(home, script):
-    with closing(sqlite3.connect(home.path / "node.db")) as connection:
+    with closing(cipher.connect(home.db.path, *database_key.read(home.db.keys))) as connection:
         connection.executescript(script)
 
 

@@ -8,6 +8,7 @@ from kp_node.sharing.publishing import publish
 from kp_node.store import pool
 from tests.builders import TOOLS, chat_log, install, sop, store, write_lines
 from tests.federation.test_cycles import MARKER, content_hashes, ledger_hashes, marked_records
+from tests.pages import readable
 from tests.programs import node, node_json, wait_until
 
 
@@ -77,7 +78,7 @@ def test_a_procedure_is_approved_shared_voted_on_and_withdrawn(cluster, tmp_path
     node(reader.path, "pool", "refresh")
     assert node_json(reader.path, "pool") == node_json(author.path, "pool") == []
     node(author.path, "forget", "kp:sop:1")
-    assert not any(b"damaged order" in path.read_bytes() for path in author.path.glob("node.db*"))
+    assert b"damaged order" not in readable(author.db)
 
 
 def test_the_timetable_ignores_the_data_and_an_absent_coordinator_costs_nothing(cluster):

@@ -1,7 +1,6 @@
 """Checks of the coordinator's own side, each with its remedy. It dials nothing but its own ports."""
 
 import socket
-import sqlite3
 import ssl
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -19,6 +18,7 @@ from kp_runtime import checks
 from kp_runtime.checks import Check
 from kp_runtime.database import DatabaseError
 from kp_runtime.files import daemon_is_running
+from kp_runtime.sqlite import sqlite3
 
 _RESTORE = "stop the daemon and run `kp-coordinator restore FILE`"
 _RESTART = "restart the daemon, which reads its settings only at start; its log says what else is wrong"

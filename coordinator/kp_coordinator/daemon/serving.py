@@ -4,7 +4,6 @@ import asyncio
 import logging
 import resource
 import signal
-import sqlite3
 import time
 import traceback
 from contextlib import AsyncExitStack, suppress
@@ -28,6 +27,7 @@ from kp_coordinator.transport.rpc.membership import Membership
 from kp_coordinator.transport.rpc.pool import Pool
 from kp_coordinator.transport.rpc.witness import witness_handler
 from kp_proto.errors import KPError
+from kp_runtime.sqlite import sqlite3
 from kp_runtime.supervisor import Supervisor
 
 _TICK_SECONDS = 0.25  # commands are other processes, and reach the daemon only through the database

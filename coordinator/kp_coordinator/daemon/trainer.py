@@ -1,7 +1,6 @@
 """Runs the queued cycles and publishes their models. It blocks, so the daemon gives it a thread."""
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from kp_coordinator.transport.flower.link import Link
 from kp_coordinator.transport.flower.strategy import MaskedSum
 from kp_proto.advisor import Shape
 from kp_proto.errors import KPError
+from kp_runtime.sqlite import sqlite3
 
 _RECONNECT_SECONDS = 10  # twice the longest pause between a node's attempts to connect
 _PROGRESS_SECONDS = 0.5

@@ -1,6 +1,5 @@
 """Invitations, and their exchange for a membership. No private key of a member's ever comes here."""
 
-import sqlite3
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -21,6 +20,7 @@ from kp_proto.names import NAME_RULE, is_name
 from kp_proto.roster import verified_predecessors
 from kp_proto.wire.membership_pb2 import EnrolRequest, Invitation
 from kp_runtime.database import Database
+from kp_runtime.sqlite import sqlite3
 
 
 def invite(home: Home, name: str, hours: float) -> tuple[str, str]:

@@ -1,7 +1,6 @@
 """Backing a node up, and restoring it so that nothing renews a budget."""
 
 import shutil
-import sqlite3
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -9,7 +8,11 @@ from kp_node.base.keys import UNIT_SECRET
 from kp_node.boundary import anchor, pause
 from kp_node.home import CONFIG, DATABASE, ENCODER, KEYS, Home
 from kp_node.store import journal
+from kp_node.store.schema import FORMAT
+from kp_proto.errors import KPError
 from kp_runtime.backup import restoring, write_backup
+from kp_runtime.database import Database
+from kp_runtime.sqlite import sqlite3
 
 
 def back_up(home: Home, target: Path) -> None:
@@ -39,10 +42,10 @@ def _carry_over(home: Home, replaced: Path) -> None:
     for name in (CONFIG, pause.PAUSED):
         if (replaced / name).is_file():
             shutil.copy(replaced / name, home.path)
-    uri, new = f"{(replaced / DATABASE).absolute().as_uri()}?mode=rw", home.db.sql.conn
+    new = home.db.sql.conn
     with (
-        suppress(sqlite3.DatabaseError),
-        closing(sqlite3.connect(uri, uri=True)) as old,
+        suppress(KPError, sqlite3.DatabaseError),
+        closing(Database(replaced / DATABASE, FORMAT)) as old,
         home.db.transaction(),
     ):
         spent = old.execute("SELECT key, delta FROM privacy_units WHERE spent > 0 OR epsilon = 0")

@@ -1,7 +1,6 @@
 """What OTLP over HTTP and over gRPC share: the bounded queue, and the answer to an export."""
 
 import asyncio
-import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,6 +22,7 @@ from kp_node.intake.otlp.wire import Request
 from kp_node.store import spans
 from kp_proto.errors import KPError
 from kp_proto.limits import MAX_DUE_TRACES, MAX_EXPORT_SECONDS, MAX_QUEUED_BYTES, MAX_QUEUED_REQUESTS
+from kp_runtime.sqlite import sqlite3
 
 _SHOWN_ISSUES = 3
 

@@ -1,10 +1,10 @@
 """How the daemon speaks of a failure without repeating the data that caused it."""
 
-import sqlite3
 import traceback
 from pathlib import Path
 
 from kp_proto.errors import KPError
+from kp_runtime.sqlite import sqlite3
 
 _FRAMES = 6
 

@@ -5,7 +5,6 @@ spans that are either still due or wholly in their unit.
 """
 
 import logging
-import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -30,6 +29,7 @@ from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MIB
 from kp_proto.units import ReasoningTrace
 from kp_runtime.database import Database
+from kp_runtime.sqlite import sqlite3
 
 log = logging.getLogger(__name__)
 

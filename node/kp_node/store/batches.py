@@ -1,20 +1,34 @@
 """Long jobs as short transactions, so that agents and cycles never wait long for the write lock."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from kp_runtime.database import Database
 
 _UNITS = 200
-_PAUSE_SECONDS = 0.03  # SQLite has no queue for the lock: waiting writers poll, and need a gap to find
+_WORK_SECONDS = 0.4
+_PAUSE_SECONDS = 0.12  # SQLite has no queue for the lock: a waiting writer tries again every 0.1 s
+
+
+class Pace:
+    """Leaves the write lock free now and then, for long enough that every waiting writer tries it."""
+
+    def __init__(self) -> None:
+        self._since = time.monotonic()
+
+    @contextmanager
+    def step(self) -> Iterator[None]:
+        if time.monotonic() - self._since > _WORK_SECONDS:
+            time.sleep(_PAUSE_SECONDS)
+            self._since = time.monotonic()
+        yield
 
 
 def in_transactions(db: Database, seqs: Sequence[int], work: Callable[[Sequence[int]], int]) -> int:
     """Call `work` on a few of the units at a time, and add up its results."""
-    total = 0
+    total, pace = 0, Pace()
     for start in range(0, len(seqs), _UNITS):
-        if start:
-            time.sleep(_PAUSE_SECONDS)
-        with db.transaction():
+        with pace.step(), db.transaction():
             total += work(seqs[start : start + _UNITS])
     return total

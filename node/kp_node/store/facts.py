@@ -13,3 +13,11 @@ def read(db: Database, name: str) -> Any:
 
 def write(db: Database, name: str, value: object) -> None:
     db.execute("INSERT OR REPLACE INTO facts VALUES (?, ?)", (name, json.dumps(value)))
+
+
+def encoder_id(db: Database) -> str:
+    return str(db.value("SELECT value FROM facts WHERE name = 'encoder'"))
+
+
+def set_encoder_id(db: Database, id_: str) -> None:
+    db.execute("INSERT OR REPLACE INTO facts VALUES ('encoder', ?)", (id_,))

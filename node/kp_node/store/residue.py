@@ -1,17 +1,32 @@
-"""What deleted rows leave in the database's files: old index segments, gaps in pages, and the log.
+"""What deleted rows leave in the database's files: old index segments, copies in pages, and the log.
 
 The work is noted in the transaction that deletes, so it is still done after a crash.
 """
 
-import subprocess
-import sys
 import time
 from collections.abc import Iterable
 
-from kp_node.store import page_gaps, words
+from kp_node.store import rewriting, words
+from kp_node.store.batches import Pace
 from kp_runtime.database import Database
 
 _ATTEMPTS, _WAIT_MILLISECONDS, _PAUSE_SECONDS = 12, 200, 0.1
+_PAGES_AT_ONCE = 256
+
+# Every other table is rewritten after an erasure, so a new one is safe until it is listed here.
+_NOT_REWRITTEN = frozenset(
+    (
+        # Sealed under keys that are rewritten.
+        "sealed_bodies",
+        # Keyed hashes and numbers, which outlive the text on purpose.
+        *("privacy_units", "spend_transfers", "erased_traces", "erased_spans", "run_links"),
+        # The record of what left and what was decided, from which erasure deletes nothing.
+        *("ledger", "ledger_tree", "rosters", "roster_units", "checkpoints", "receipts", "receipted"),
+        *("journal", "shared_models", "unfinished_erasures"),
+        # Mostly masked gradients. It is rewritten only when a unit whose text was sent is erased.
+        "ledger_bytes",
+    )
+)
 
 
 def note(db: Database, shards: Iterable[int] = ()) -> None:
@@ -25,27 +40,42 @@ def remains(db: Database) -> bool:
 
 def clear(db: Database) -> bool:
     """Returns False if a reader kept the log from being emptied. Call it outside any transaction."""
-    noted = db.execute("SELECT number, shard FROM unfinished_erasures ORDER BY number").fetchall()
-    if not noted:
-        return True
-    last = noted[-1][0]
-    for count, shard in enumerate({shard for _, shard in noted} - {None}):
-        time.sleep(_PAUSE_SECONDS if count else 0)
-        with db.transaction():
+    noted = db.execute("SELECT number, shard, sent_text FROM unfinished_erasures ORDER BY number").fetchall()
+    if not noted or db.sql.conn.in_transaction:
+        return not noted
+    last, pace = noted[-1][0], Pace()
+    for shard in sorted({shard for _, shard, _ in noted} - {None}):
+        with pace.step(), rewriting.transaction(db):
             words.purge(db, shard)
             db.execute(
                 "UPDATE unfinished_erasures SET shard = NULL WHERE shard = ? AND number <= ?", (shard, last)
             )
-    # Twice: the sweep must see the deletions in the file, and the log may meanwhile copy an unswept page.
-    if db.sql.conn.in_transaction or not (_empty_log(db) and _sweep(db) and _empty_log(db)):
+    tables = _tables_with_text(db) + ["ledger_bytes"] * any(sent_text for _, _, sent_text in noted)
+    while tables:
+        with pace.step(), rewriting.transaction(db):
+            rewriting.rewrite(db, tables.pop())
+            while tables and not db.value(f"SELECT 1 FROM {tables[-1]} LIMIT 1 OFFSET 100"):
+                rewriting.rewrite(db, tables.pop())  # small ones share a commit
+    return_free_pages(db)
+    if not _empty_log(db):
         return False
     db.execute("DELETE FROM unfinished_erasures WHERE number <= ?", (last,))
     return True
 
 
-def _sweep(db: Database) -> bool:
-    command = [sys.executable, "-I", "-S", page_gaps.__file__, str(db.path)]
-    return subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode == 0
+def return_free_pages(db: Database) -> None:
+    """Shrink the file a little at a time, so that the log stays small and no writer waits long."""
+    pace = Pace()
+    for _ in range(0, db.value("PRAGMA freelist_count"), _PAGES_AT_ONCE):
+        with pace.step():
+            db.sql.conn.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")
+    db.value("PRAGMA wal_checkpoint(PASSIVE)")
+
+
+def _tables_with_text(db: Database) -> list[str]:
+    query = """SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
+               AND name NOT GLOB 'sqlite_*' AND name NOT GLOB '*_[0-9]*'"""  # shards are purged one by one
+    return sorted({name for (name,) in db.execute(query)} - _NOT_REWRITTEN)
 
 
 def _empty_log(db: Database) -> bool:

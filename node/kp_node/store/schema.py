@@ -2,6 +2,7 @@
 
 from importlib.resources import files
 
+from kp_node.store.sealing import seal, unseal
 from kp_runtime.database import Format
 
-FORMAT = Format.read(b"KPnd", files("kp_node.store") / "migrations")
+FORMAT = Format.read(b"KPnd", files("kp_node.store") / "migrations", seal=seal, unseal=unseal)

@@ -10,10 +10,13 @@ from itertools import groupby
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_node.store import rewriting
 from kp_runtime.database import Database
 
 _SHARD_UNITS = 16_384
-_OPTIONS = "words, detail=none, columnsize=0, tokenize='porter unicode61 remove_diacritics 2'"
+_OPTIONS = (
+    "words, detail=none, content='', contentless_delete=1, tokenize='porter unicode61 remove_diacritics 2'"
+)
 
 
 def shard_of(seq: int) -> int:
@@ -38,6 +41,8 @@ def delete(db: Database, seqs: Iterable[int]) -> set[int]:
 
 def purge(db: Database, shard: int) -> None:
     db.execute(f"INSERT INTO words_{shard} (words_{shard}) VALUES ('optimize')")
+    for part in ("data", "idx"):
+        rewriting.rewrite(db, f"words_{shard}_{part}")
 
 
 def matching(db: Database, expression: str) -> NDArray[np.int64]:

@@ -5,7 +5,9 @@ import socket
 import httpx
 import pytest
 
+from kp_node.home import Home
 from tests.builders import chat_log, install, kp_trace
+from tests.pages import readable
 from tests.programs import node, node_json
 
 
@@ -30,7 +32,7 @@ def test_a_key_is_stored_hashed_and_revoked_at_once(shared_node):
     client.headers["Authorization"] = f"Bearer {made['api_key']}"
     assert client.get("/v1/knowledge").status_code == 200
     secret = made["api_key"][-40:].encode()
-    assert not any(secret in file.read_bytes() for file in path.glob("node.db*"))
+    assert secret not in readable(Home(path).db)
     node(path, "keys", "revoke", made["key_prefix"])
     assert client.get("/v1/knowledge").status_code == 401
     [listed] = [key for key in node_json(path, "keys", "list") if key["agent"] == "kp:agent:temp"]

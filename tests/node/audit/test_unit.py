@@ -1,4 +1,3 @@
-import sqlite3
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +8,7 @@ from kp_node.boundary import anchor
 from kp_node.erasure import forgetting
 from kp_node.sharing import releases
 from kp_node.store import units
+from kp_runtime import cipher, database_key
 from tests.builders import chat_log, install, kp_trace, sop, store
 from tests.node.audit.records import approve, contribute, door, train
 from tests.programs import node, node_json
@@ -123,10 +123,11 @@ def test_patterns_and_authored_units(home):
     assert node_json(home.path, "audit", "unit", "talk")["lines"][0]["kind"] == "patterns"
 
 
-def test_an_older_database_is_not_answered_with_no(home):
+def test_an_older_database_is_not_answered_with_no(home, tmp_path):
     install(home)
     store(home, chat_log("talk"), skill="support")
-    older = sqlite3.connect(":memory:")
+    (tmp_path / "older").touch()
+    older = cipher.connect(tmp_path / "older", *database_key.read(home.db.keys))
     home.db.sql.conn.backup(older)
     train(home)
     anchor.advance(home)

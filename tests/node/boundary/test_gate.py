@@ -1,7 +1,6 @@
 import random
 import secrets
 import shutil
-import sqlite3
 
 import numpy as np
 import pytest
@@ -17,6 +16,7 @@ from kp_node.learning import noise
 from kp_proto import masking
 from kp_proto.errors import ForbiddenError
 from kp_proto.wire import cycle_pb2 as wire
+from kp_runtime.sqlite import sqlite3
 from tests.builders import chat_log, install, kp_trace, store
 from tests.node.boundary.scripted import SHAPE, Member, invented, plan_of, round_of
 

@@ -13,6 +13,7 @@ from kp_proto.clock import timestamp
 from kp_proto.limits import MAX_FORM_BYTES
 from tests.node.api.running import RunningNode
 from tests.node.console.signing_in import Operator
+from tests.pages import readable
 
 PEER = {"name": "peer", "fingerprint": "ab" * 32}
 
@@ -45,7 +46,7 @@ def test_a_link_works_once_and_only_hashes_are_stored(node):
     attributes = answer.headers["set-cookie"].lower().split("; ")[1:]
     assert sorted(attributes) == ["httponly", "path=/console", "samesite=strict"]
     assert node.client(None).post("/console/sign-in", data={"code": made["code"]}).status_code == 401
-    stored = b"".join(file.read_bytes() for file in node.home.path.glob("node.db*")) + node.log().encode()
+    stored = readable(node.home.db) + node.log().encode()
     assert not any(secret.encode() in stored for secret in (made["code"], *browser.cookies.values()))
 
 

@@ -28,6 +28,7 @@ from tests.node.otlp.sending import (
     tool,
     traces,
 )
+from tests.pages import readable
 
 FIRST = f"kp:trace:{1:032x}"
 SHARED, PRIVATE = ("support", "federated", "org"), ("support", "private", "org")
@@ -160,7 +161,7 @@ def test_a_forgotten_trace_stays_forgotten(home, which, assembled):
     forget(home, **which)
     assert len(send(home, secret, top, tool(1, 3))) == 3
     assert (traces(home), home.db.value("SELECT count(*) FROM spans")) == ([], 0)
-    assert not any(b"zebra-crossing" in file.read_bytes() for file in home.path.glob("node.db*"))
+    assert b"zebra-crossing" not in readable(home.db)
 
 
 @pytest.mark.parametrize("rootless", [0, 300])
@@ -170,7 +171,7 @@ def test_a_root_that_names_a_forgotten_conversation_erases_its_trace(home, rootl
     forget(home, conversation_id="c")
     send(home, root(1, {"session.id": "c"}))
     assert (traces(home), spans.count_waiting(home.db)) == ([], 0)
-    assert not any(b"zebra-crossing" in file.read_bytes() for file in home.path.glob("node.db*"))
+    assert b"zebra-crossing" not in readable(home.db)
 
 
 def test_a_trace_whose_root_may_be_in_a_damaged_file_is_private(home):

@@ -15,6 +15,7 @@ from kp_node.store import models, pool, units
 from kp_proto.errors import SanitizationError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Entry, MirrorPage
 from tests.builders import kp_trace, skill_text, sop, store
+from tests.pages import readable
 
 ID = "a" * 32
 
@@ -64,7 +65,7 @@ def test_a_withdrawn_entry_leaves_search_and_the_disk(home):
     assert serve(home, Entry(id=f"kp:sop:{ID}", kind=KIND_UNIT)).cursor == 1
     assert found(home, "zq7oracle") == []
     apply_retention(home)
-    assert not any(b"zq7oracle" in path.read_bytes() for path in home.path.glob("node.db*"))
+    assert b"zq7oracle" not in readable(home.db)
 
 
 def test_a_new_epoch_starts_the_mirror_again(home):

@@ -37,6 +37,7 @@ from kp_proto.errors import (
 )
 from tests.builders import install
 from tests.node.sop.models import DOCUMENT, KEY, PROVIDERS, Raw, faithful, node
+from tests.pages import readable
 
 PARSED = parse_markdown(DOCUMENT.encode())
 LONG = parse_markdown(
@@ -194,7 +195,7 @@ def test_the_key_reaches_the_header_alone(local, home, monkeypatch, caplog):
     config = local.config(apiKey=KEY)
     seen = f"{refusal.value} {caplog.text} {config!r} {config.model_dump_json()}"
     assert KEY not in seen and "zebrafish" not in seen
-    assert not any(KEY.encode() in file.read_bytes() for file in home.path.glob("node.db*"))
+    assert KEY.encode() not in readable(home.db)
 
 
 @pytest.mark.parametrize("key", ["", f"{KEY}\nX: 1", f"“{KEY}”"])

@@ -21,6 +21,7 @@ from tests.builders import install, sop, store
 from tests.node.api.running import RunningNode
 from tests.node.api.test_mcp import call, connect
 from tests.node.sop.models import DOCUMENT, KEY
+from tests.pages import readable
 from tests.programs import node, node_json
 
 CASE = "validation:\n  test_cases:\n  - input: {amount: 900}\n    expected_output: {sla_min: %d}\n"
@@ -171,7 +172,7 @@ def test_forgetting_takes_the_versions_and_every_request(home, refunds, new_mock
     assert home.db.value("SELECT count(*) FROM ledger_bytes") == len(mock.bodies) == 3
 
     forgetting.forget(home, unit_id=id_)
-    assert not any(b"zebrafish" in file.read_bytes() for file in home.path.glob("node.db*"))
+    assert b"zebrafish" not in readable(home.db)
     assert (versions(home.db, id_), ledger.size(home.db)) == ([], 3)
     assert library.import_document(home, refunds)[1] == "stored"
 

@@ -1,8 +1,6 @@
 import gc
 import random
 import re
-import sqlite3
-import subprocess
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -13,7 +11,7 @@ import pytest
 from kp_node.audit import decisions
 from kp_node.erasure import forgetting
 from kp_node.erasure.forgetting import apply_retention, forget
-from kp_node.home import DATABASE, Home
+from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
@@ -21,6 +19,7 @@ from kp_node.store import models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
+from tests.pages import read_elsewhere, readable
 from tests.programs import node, node_json
 
 A, B = "kp:agent:zwick", "kp:agent:b"
@@ -29,9 +28,8 @@ TRACES = ["Xqzlorp", "xqzlorp", "vrumbx", "qzlorp", "쀍뛣", "뛣쒧", "conv-77
 
 
 def files_of(home):
-    """Read by another process, since closing a file would drop this one's SQLite locks."""
     files = [file for file in home.path.rglob("*") if file.is_file() and "encoder" not in file.parts]
-    return subprocess.run(["cat", *files], capture_output=True, check=True).stdout
+    return read_elsewhere(*files) + readable(home.db)
 
 
 def left_in(home):
@@ -57,11 +55,13 @@ def home(home):
 def test_nothing_is_left_in_any_file_while_another_process_has_it_open(home, arguments):
     models.begin_local(home.db, "support", "everything")
     vector = home.db.value("SELECT vector FROM vectors ORDER BY seq DESC")
+    body_key = home.db.value("SELECT key FROM body_keys ORDER BY seq DESC")
     assert search(home, None, Query(SECRET, "words")).total == 1
+    assert body_key in files_of(home) and vector in files_of(home)
     assert left_in(home) == TRACES
     assert node_json(home.path, "forget", *arguments) == {"erased": 1, "complete": True}
     assert left_in(home) == []
-    assert vector not in files_of(home)
+    assert body_key not in files_of(home) and vector not in files_of(home)
     assert A.encode() not in files_of(home)
     assert search(home, None, Query(SECRET, "words")).total == 0
     assert search(home, None, Query("refund", "words")).total == 30
@@ -112,7 +112,7 @@ def test_a_running_process_lets_go_of_erased_vectors(home):
 
 def test_a_reader_that_holds_the_log_is_reported_and_the_erasure_finished_later(home, monkeypatch, caplog):
     monkeypatch.setattr(residue, "_ATTEMPTS", 1)
-    with closing(sqlite3.connect(home.path / DATABASE)) as reader:
+    with closing(Home(home.path).db) as reader:
         reader.execute("BEGIN")
         reader.execute("SELECT count(*) FROM units").fetchall()
         assert forget(home, agent=A) == 1

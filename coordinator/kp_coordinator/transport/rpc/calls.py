@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sqlite3
 import ssl
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -21,6 +20,7 @@ from kp_proto.errors import (
     SanitizationError,
     ValidationError,
 )
+from kp_runtime.sqlite import sqlite3
 
 R = TypeVar("R", bound=Message)
 

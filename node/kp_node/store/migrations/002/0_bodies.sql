@@ -1,0 +1,34 @@
+-- Bodies are compressed and sealed (store/sealing.py). The view reads and writes them as JSON.
+CREATE TABLE body_keys (seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, key BLOB NOT NULL) STRICT;
+CREATE TABLE sealed_bodies (
+    seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, sealed BLOB NOT NULL
+) STRICT;
+
+INSERT INTO body_keys SELECT seq, randomblob(16) FROM units;
+INSERT INTO sealed_bodies SELECT seq, seal(key, json) FROM bodies JOIN body_keys USING (seq);
+DROP TABLE bodies;
+
+CREATE VIEW bodies AS SELECT seq, unseal(key, sealed) AS json FROM body_keys JOIN sealed_bodies USING (seq);
+
+CREATE TRIGGER body_stored INSTEAD OF INSERT ON bodies
+BEGIN
+    INSERT INTO body_keys VALUES (new.seq, randomblob(16));
+    INSERT INTO sealed_bodies SELECT seq, seal(key, new.json) FROM body_keys WHERE seq = new.seq;
+END;
+
+CREATE TRIGGER body_rewritten INSTEAD OF UPDATE ON bodies
+BEGIN
+    UPDATE body_keys SET key = randomblob(16) WHERE seq = old.seq;
+    UPDATE sealed_bodies SET sealed = seal((SELECT key FROM body_keys WHERE seq = old.seq), new.json)
+    WHERE seq = old.seq;
+END;
+
+-- After a restore nobody knows what older traces have spent, so they have nothing left: their ε is 0.
+CREATE TRIGGER older_than_a_restore AFTER INSERT ON sealed_bodies
+WHEN EXISTS (SELECT 1 FROM facts WHERE name = 'spent_before')
+BEGIN
+    UPDATE privacy_units SET epsilon = 0
+    WHERE id = (SELECT privacy_unit FROM units WHERE seq = new.seq)
+    AND (SELECT json ->> '$.metadata.created_at' FROM bodies WHERE seq = new.seq)
+        < (SELECT value FROM facts WHERE name = 'spent_before');
+END;
