@@ -6,7 +6,7 @@ Its exceptions are classes of its own, so code that imported the standard module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import sqlite3
+    import sqlite3  # noqa: TID251
 else:
     from sqlcipher3 import dbapi2 as sqlite3
 

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sqlite3
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ from kp_proto.errors import (
 )
 from kp_proto.errors import TooLargeError as TooLargeError
 from kp_proto.limits import MAX_ISSUES
+from kp_runtime.sqlite import sqlite3
 
 log = logging.getLogger(__name__)
 
