@@ -6,7 +6,7 @@ from typing import Any
 
 from kp_proto.identity import digest
 from kp_proto.levels import PrivacyLevel, Visibility
-from kp_proto.quality import score
+from kp_proto.quality import pattern_score
 from kp_proto.units import ToolCallPattern, load_unit
 from kp_proto.wire.pool_pb2 import KIND_SKILL, Kind, Pattern, Stage
 
@@ -36,13 +36,7 @@ def success_rate(pattern: Pattern) -> float:
 
 
 def quality(pattern: Pattern, domain: str) -> float:
-    """The score of a trace with one thought, and a call and an observation for each tool.
-
-    Its novelty is 1, since repeats merge in the pool.
-    """
-    tools = [tool for stage in pattern.stages for tool in stage.tools]
-    steps = ["thought", *("tool_call", "observation") * len(tools)]
-    return score(domain, steps, len(set(tools)), novelty=1, confidence=success_rate(pattern), success=True)[0]
+    return pattern_score(domain, success_rate(pattern))
 
 
 def as_unit(skill: str, domain: str, pattern: Pattern, created_at: str) -> ToolCallPattern:

@@ -39,3 +39,13 @@ def score(
     if tools == 1:
         total -= 0.1
     return min(max(total, 0.0), 1.0), parts
+
+
+def pattern_score(domain: str, success_rate: float) -> float:
+    """The score of a tool sequence that many conversations share, from its novelty and outcome alone.
+
+    Complexity and tool diversity measure the reasoning in one trace. A short sequence that works is as useful
+    as a long one, so they are left out. Novelty is 1, since repeats merge in the pool.
+    """
+    weights = _WEIGHTS.get(domain, _DEFAULT_WEIGHTS)
+    return (weights.novelty + weights.outcome * success_rate) / (weights.novelty + weights.outcome)

@@ -5,7 +5,8 @@ Whether a unit may take part depends on that unit alone: its own traces' levels 
 
 import hashlib
 import secrets
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -53,18 +54,37 @@ class Roster:
         ids = b"".join(unit.to_bytes(8, "big") for unit in sorted(self.units))
         return hashlib.sha256(self.salt + ids).hexdigest()
 
+    def among(self, conversations: Container[int]) -> "Roster":
+        return Roster({unit: revision for unit, revision in self.units.items() if unit in conversations})
+
     def within(self, other: "Roster") -> "Roster":
         """The units that are in both, unchanged."""
         return Roster(dict(self.units.items() & other.units.items()))
 
 
 def eligible(db: Database, channel: Channel, skill: str, rho: int) -> Roster:
-    """The units that of a skill that may use the channel, and can pay for it."""
+    """The conversations of a skill that may use the channel, and can pay for it."""
     db.sql.register_function(lifetime_rho, deterministic=True)
     query = f"""SELECT id, revision FROM privacy_units
                 WHERE id IN (SELECT privacy_unit FROM units WHERE skill = :skill) AND {channel.value}
                 ORDER BY id"""
     return Roster(dict(db.execute(query, {"skill": skill, "rho": rho}).fetchall()))
+
+
+def closed_to_patterns(db: Database, skill: str, eligible: Roster) -> Counter[str]:
+    """Why each of a skill's other conversations is left out of a release."""
+    rows = db.execute(
+        """SELECT privacy_unit, min(privacy_level = 'aggregated' AND erased_level = 'aggregated'),
+                  min(visibility = 'network' AND erased_visibility = 'network')
+           FROM units JOIN privacy_units ON privacy_units.id = privacy_unit
+           WHERE privacy_unit IN (SELECT privacy_unit FROM units WHERE skill = ?) GROUP BY 1""",
+        (skill,),
+    )
+    return Counter(
+        "level" if not aggregated else "visibility" if not network else "budget"
+        for conversation, aggregated, network in rows
+        if conversation not in eligible.units
+    )
 
 
 def charge(db: Database, roster: Roster, channel: Channel, skill: str, rho: int) -> None:

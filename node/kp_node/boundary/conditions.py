@@ -5,6 +5,7 @@ from kp_node.boundary import anchor, hosting, pause
 from kp_node.boundary.accounting import RoundCost
 from kp_node.boundary.hosting import Parcel
 from kp_node.home import Home
+from kp_node.skills.mapping import tools_of
 from kp_node.store import approvals, peers
 from kp_proto.errors import ForbiddenError
 from kp_proto.pool_text import ENTRY_ID
@@ -65,13 +66,14 @@ def cost_of(home: Home, plan: Plan, round_: Round, size: int) -> RoundCost:
 
 
 def verified_release(home: Home, release: PatternRelease) -> Policy:
-    """The skill shares patterns, and every word of the release is in its SKILL.md."""
+    """The skill shares patterns, and every word of the release is one that was declared."""
     installed = home.skills().installed.get(release.skill)
     if installed is None or not installed.policy.sends_patterns:
         raise ForbiddenError(f"{release.skill!r} is not an aggregated skill with visibility network")
     tools = {tool for pattern in release.patterns for stage in pattern.stages for tool in stage.tools}
-    if release.domain != installed.domain or not tools <= set(installed.skill.tool_names):
-        raise ForbiddenError(f"the release holds a word that is not in the SKILL.md of {release.skill!r}")
+    declared = set(tools_of(home.db, release.skill).pattern_names.values())
+    if release.domain != installed.domain or not tools <= declared:
+        raise ForbiddenError(f"the release holds a word that is not declared for {release.skill!r}")
     return installed.policy
 
 

@@ -32,7 +32,7 @@ class Parcel:
     def digest(self) -> str:
         """What the operator consents to: these bytes, this endpoint and this model."""
         hashes = [hashlib.sha256(request).hexdigest() for request in self.requests]
-        return hashlib.sha256(json.dumps([self.url, self.model, hashes]).encode()).hexdigest()[:32]
+        return hashlib.sha256(json.dumps([self.url, self.model, hashes]).encode()).hexdigest()
 
 
 def is_on_premises(home: Home, parcel: Parcel) -> bool:

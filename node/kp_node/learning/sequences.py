@@ -1,6 +1,6 @@
-"""The one tool sequence that a privacy unit gives. It depends on that unit alone."""
+"""The one tool sequence that a conversation gives. It depends on that conversation alone."""
 
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple, NotRequired
 
 from pydantic import TypeAdapter
@@ -44,13 +44,13 @@ class _Outline(TypedDict):
 _OUTLINE = TypeAdapter(_Outline)
 
 
-def sequence_of(traces: Iterable[str], allowed_tools: Container[str]) -> ToolSequence:
-    """Repeats are collapsed, parallel calls grouped, and names outside `allowed_tools` dropped."""
+def sequence_of(traces: Iterable[str], names: Mapping[str, str]) -> ToolSequence:
+    """Repeats are collapsed, parallel calls grouped, and tools renamed by `names`, or else dropped."""
     groups: list[tuple[list[_Step], bool]] = []
     success = None
     for text in traces:
         trace = _OUTLINE.validate_json(text)
-        groups += _groups(trace["steps"], allowed_tools)
+        groups += _groups(trace["steps"], names)
         if not trace["metadata"].get("x_outcome_unknown"):
             success = trace["metadata"]["success"]
 
@@ -59,7 +59,7 @@ def sequence_of(traces: Iterable[str], allowed_tools: Container[str]) -> ToolSeq
     for calls, recovery in groups:
         if latencies := [call["latency_ms"] for call in calls if "latency_ms" in call]:
             milliseconds = (milliseconds or 0) + max(latencies)
-        tools = tuple(dict.fromkeys(call["tool"]["name"] for call in calls))
+        tools = tuple(dict.fromkeys(names[call["tool"]["name"]] for call in calls))
         repeat = stages and stages[-1][0] == tools and (stages[-1][1] or not recovery)
         if room > 0 and not repeat:
             stages.append((tools[:room], recovery and bool(stages)))

@@ -1,9 +1,8 @@
 """What could leave for the pool: true counts and their chances, for the operator alone. It draws no noise."""
 
-from collections import Counter
 from typing import Any
 
-from kp_node.boundary.budget import Roster
+from kp_node.boundary.budget import closed_to_patterns
 from kp_node.home import Home
 from kp_node.learning import patterns
 from kp_node.sharing.releases import roster_of, sequences_of
@@ -35,8 +34,8 @@ def preview(home: Home, only: str | None = None) -> list[dict[str, Any]]:
 
 def _patterns(home: Home, installed: InstalledSkill) -> dict[str, Any]:
     policy, roster = installed.policy, roster_of(home, installed)
-    tallies = patterns.tally(sequences_of(home, installed, roster))
-    held_back = _ineligible(home, installed.skill.name, roster)
+    tallies = patterns.tally(sequences_of(home, installed.skill.name, roster).values())
+    held_back = closed_to_patterns(home.db, installed.skill.name, roster)
     held_back["no allowed tool"] = len(roster.units) - sum(figures.uses for figures in tallies.values())
     candidates = []
     for stages, figures in sorted(tallies.items(), key=lambda item: -item[1].uses):
@@ -62,19 +61,3 @@ def _patterns(home: Home, installed: InstalledSkill) -> dict[str, Any]:
         "candidates": candidates,
         "held_back": dict(+held_back),
     }
-
-
-def _ineligible(home: Home, skill: str, roster: Roster) -> Counter[str]:
-    """Why each of the skill's other privacy units is left out."""
-    rows = home.db.execute(
-        """SELECT privacy_unit, min(privacy_level = 'aggregated' AND erased_level = 'aggregated'),
-                  min(visibility = 'network' AND erased_visibility = 'network')
-           FROM units JOIN privacy_units ON privacy_units.id = privacy_unit
-           WHERE privacy_unit IN (SELECT privacy_unit FROM units WHERE skill = ?) GROUP BY 1""",
-        (skill,),
-    )
-    return Counter(
-        "level" if not aggregated else "visibility" if not network else "budget"
-        for privacy_unit, aggregated, network in rows
-        if privacy_unit not in roster.units
-    )

@@ -1,7 +1,6 @@
 """Releasing a skill's patterns."""
 
 import secrets
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
 
@@ -14,6 +13,8 @@ from kp_node.home import Home
 from kp_node.learning import patterns
 from kp_node.learning.sequences import ToolSequence, sequence_of
 from kp_node.sharing import timetable
+from kp_node.skills.mapping import tools_of
+from kp_node.store.releases import trace_texts
 from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
 from kp_proto.patterns import quality
@@ -22,33 +23,33 @@ from kp_proto.wire.pool_pb2 import PatternRelease
 
 
 def release(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
-    """Draw the noise, charge every unit that was counted, and queue the result, even if it is empty."""
+    """Draw the noise, charge every conversation counted, and queue the result, even if it is empty."""
     with suppress(StaleError):  # nobody has seen that draw, so it costs nothing
         return _post(home, coordinator, name, now)
-    with home.db.transaction():  # so that no unit that keeps changing can hold back the others
+    with home.db.transaction():  # so that no conversation that keeps changing can hold back the others
         return _post(home, coordinator, name, now)
 
 
 def _post(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
     installed = home.apply_policy().require(name)
-    roster = roster_of(home, installed)
     skill, policy = installed.skill, installed.policy
     # The coordinator would refuse these words after the budget had been spent.
-    screen_value({"name": skill.name, "domain": installed.domain, "allowed-tools": list(skill.tool_names)})
-    drawn = patterns.release(
-        patterns.tally(sequences_of(home, installed, roster)), policy.epsilon, policy.delta
-    )
+    words = sorted(set(tools_of(home.db, name).pattern_names.values()))
+    screen_value({"name": name, "domain": installed.domain, "allowed-tools": words})
+    eligible = roster_of(home, installed)
+    sequences = sequences_of(home, name, eligible)
+    drawn = patterns.release(patterns.tally(sequences.values()), policy.epsilon, policy.delta)
     good = [pattern for pattern in drawn if quality(pattern, installed.domain) >= skill.kp.quality_threshold]
     payload = PatternRelease(
         id=secrets.token_bytes(16),
-        skill=skill.name,
+        skill=name,
         domain=installed.domain,
         patterns=good[: limits.MAX_RELEASE_PATTERNS],
         reward_eligible=skill.kp.reward_eligible,
     )
     with home.db.transaction():
-        timetable.note_release(home, skill.name, now)
-        return outbox.post(home, coordinator, Patterns(policy, roster, payload))
+        timetable.note_release(home, name, now)
+        return outbox.post(home, coordinator, Patterns(policy, eligible.among(sequences), payload))
 
 
 def roster_of(home: Home, installed: InstalledSkill) -> Roster:
@@ -56,13 +57,12 @@ def roster_of(home: Home, installed: InstalledSkill) -> Roster:
     return budget.eligible(home.db, Channel.PATTERN, installed.skill.name, rho)
 
 
-def sequences_of(home: Home, installed: InstalledSkill, roster: Roster) -> Iterator[ToolSequence]:
-    allowed = frozenset(installed.skill.tool_names)
-    for privacy_unit in roster.units:
-        traces = home.db.execute(
-            """SELECT json FROM units INDEXED BY units_by_privacy_unit JOIN bodies USING (seq)
-               WHERE privacy_unit = ? AND skill = ? ORDER BY seq""",
-            (privacy_unit, installed.skill.name),
-        ).fetchall()
-        with suppress(ValueError):  # silently: one unit must not change whether the node sends
-            yield sequence_of((text for (text,) in traces), allowed)
+def sequences_of(home: Home, skill: str, roster: Roster) -> dict[int, ToolSequence]:
+    """The sequence of each conversation that has one. The others add nothing, so pay nothing (promise 6)."""
+    names, sequences = tools_of(home.db, skill).pattern_names, {}
+    for conversation in roster.units:
+        with suppress(ValueError):  # silently: one conversation must not change whether the node sends
+            sequence = sequence_of(trace_texts(home.db, skill, conversation), names)
+            if sequence.stages:
+                sequences[conversation] = sequence
+    return sequences

@@ -1,7 +1,7 @@
 """Authored text on its way to the pool: scrubbed, held to the threshold, and approved byte for byte.
 
-The queue is worked out afresh from what is stored, and an item is named by the hash of its bytes. So an
-edit makes another item, and an approval can only ever be of what the operator was shown.
+The queue is worked out afresh from what is stored, and an item is named by the whole hash of its bytes. So
+an edit makes another item, and an approval can only ever be of what the operator was shown.
 """
 
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ from typing import Literal
 
 from kp_node.home import Home
 from kp_node.sharing.scrubbing import Scrubbed, scrub_skill, scrub_unit
-from kp_node.store import approvals, journal, pool
+from kp_node.store import approvals, journal
 from kp_node.store.approvals import Approval, sha256_of
 from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
@@ -21,8 +21,6 @@ from kp_proto.patterns import contribution_id
 from kp_proto.pool_text import screen_entry
 from kp_proto.units import ReasoningTrace, load_unit
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Kind
-
-ID_LENGTH = 16
 
 State = Literal["waiting", "approved", "shared", "held back"]
 
@@ -41,7 +39,7 @@ class Item:
 
     @property
     def id(self) -> str | None:
-        return sha256_of(self.scrubbed.content)[:ID_LENGTH] if self.scrubbed else None
+        return sha256_of(self.scrubbed.content) if self.scrubbed else None
 
     def summary(self) -> dict[str, object]:
         return {key: getattr(self, key) for key in ("id", "state", "reason", "skill", "source", "name")}
@@ -62,12 +60,7 @@ def items_of(home: Home, installed: InstalledSkill) -> Iterator[Item]:
     skill = installed.skill
     if installed.policy.sends_patterns:
         yield _item(home, "SKILL.md", skill.name, skill.name, None, installed.text)
-    for seq, id_, name, level, visibility, quality, text in home.db.execute(
-        """SELECT seq, id, json ->> '$.name', privacy_level, visibility, quality, json
-           FROM units INDEXED BY authored_units JOIN bodies USING (seq)
-           WHERE privacy_unit IS NULL AND skill = ? AND owner IS NOT ? ORDER BY seq""",
-        (skill.name, pool.OWNER),
-    ).fetchall():
+    for seq, id_, name, level, visibility, quality, text in approvals.candidates(home.db, skill.name):
         reasons = {
             "level": level != "aggregated",
             "visibility": visibility != "network",

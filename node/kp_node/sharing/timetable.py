@@ -3,14 +3,12 @@
 from datetime import UTC, datetime, timedelta
 
 from kp_node.home import Home
+from kp_node.store import releases
 from kp_proto.clock import timestamp
 
 
 def note_release(home: Home, skill: str, now: datetime) -> None:
-    home.db.execute(
-        "INSERT INTO releases VALUES (?1, ?2, ?2) ON CONFLICT DO UPDATE SET last_at = ?2",
-        (skill, timestamp(now)),
-    )
+    releases.note(home.db, skill, timestamp(now))
 
 
 def is_due(home: Home, skill: str, slot: datetime) -> bool:
@@ -23,7 +21,7 @@ def next_release(home: Home, skill: str) -> str:
 
 
 def _worthwhile_from(home: Home, skill: str) -> datetime:
-    times = home.db.execute("SELECT first_at, last_at FROM releases WHERE skill = ?", (skill,)).fetchall()
+    times = releases.first_and_last(home.db, skill)
     if not times:
         return datetime.fromtimestamp(0, UTC)
-    return home.config.sharing.worthwhile_from(*map(datetime.fromisoformat, times[0]))
+    return home.config.sharing.worthwhile_from(*map(datetime.fromisoformat, times))

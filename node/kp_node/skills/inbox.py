@@ -31,7 +31,7 @@ def post(db: Database, agent: str, text: str, visibility: str) -> PostedSkill:
     """A new text never replaces a waiting one, so the operator approves the very bytes that they read."""
     if len(text.encode()) > MAX_SKILL_BYTES:
         raise ValidationError.of(Issue("skill_md_content", f"has over {MAX_SKILL_BYTES:,} bytes"))
-    id_ = hashlib.sha256(f"{agent}\n{text}".encode()).hexdigest()[:16]
+    id_ = hashlib.sha256(f"{agent}\n{text}".encode()).hexdigest()
     posted = PostedSkill(id_, agent, parse_skill(text).name, text, visibility, timestamp())
     with db.transaction():
         waiting = {other.id: other for other in pending(db, agent)}

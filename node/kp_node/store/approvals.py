@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import asdict, dataclass
 
+from kp_node.store.units import OWN
 from kp_runtime.database import Database
 
 _COLUMNS = "content, entry_id, skill, unit, approved_at, sent"
@@ -29,6 +30,14 @@ def save(db: Database, approval: Approval) -> None:
 def of_content(db: Database, content: str) -> Approval | None:
     rows = db.rows(f"SELECT {_COLUMNS} FROM approvals WHERE sha256 = ?", (sha256_of(content),))
     return Approval(**rows[0]) if rows else None
+
+
+def candidates(db: Database, skill: str) -> list[tuple[int, str, str, str, str, float, str]]:
+    """The seq, id, name, level, visibility, quality and JSON of a skill's own patterns and procedures."""
+    query = f"""SELECT seq, id, json ->> '$.name', privacy_level, visibility, quality, json
+                FROM units INDEXED BY authored_units JOIN bodies USING (seq)
+                WHERE privacy_unit IS NULL AND skill = ? AND {OWN} ORDER BY seq"""
+    return db.execute(query, (skill,)).fetchall()
 
 
 def unsent(db: Database) -> list[Approval]:

@@ -17,6 +17,9 @@ class Refusal(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     REFUSAL_NO_KEY: _ClassVar[Refusal]
     REFUSAL_INTERNAL: _ClassVar[Refusal]
     REFUSAL_HOURS: _ClassVar[Refusal]
+    REFUSAL_PEERS: _ClassVar[Refusal]
+    REFUSAL_MODEL: _ClassVar[Refusal]
+    REFUSAL_LIMIT: _ClassVar[Refusal]
 REFUSAL_UNSPECIFIED: Refusal
 REFUSAL_POLICY: Refusal
 REFUSAL_VERSION: Refusal
@@ -25,6 +28,9 @@ REFUSAL_INVALID: Refusal
 REFUSAL_NO_KEY: Refusal
 REFUSAL_INTERNAL: Refusal
 REFUSAL_HOURS: Refusal
+REFUSAL_PEERS: Refusal
+REFUSAL_MODEL: Refusal
+REFUSAL_LIMIT: Refusal
 
 class Plan(_message.Message):
     __slots__ = ("protocol", "cycle_id", "model", "tools", "encoder", "rounds", "kind")

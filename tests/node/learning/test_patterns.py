@@ -14,6 +14,8 @@ from kp_proto.units import parse_unit
 
 RECOVERY = {"type": "error_recovery"}
 
+NAMES = {name: name for name in "abc"}
+
 
 def call(name, group=None, **more):
     return {
@@ -29,7 +31,7 @@ def trace(*steps, **metadata):
 
 
 def described(*steps):
-    return summary(patterns.pattern_of(sequence_of([trace(*steps)], "abc").stages, Tally()).stages)
+    return summary(patterns.pattern_of(sequence_of([trace(*steps)], NAMES).stages, Tally()).stages)
 
 
 def test_repeats_collapse_parallel_calls_group_and_other_names_go():
@@ -48,7 +50,7 @@ def test_a_recovery_is_a_stage_of_its_own_once():
 def test_a_conversation_is_one_run_with_its_last_known_outcome():
     first = trace(call("a", 0, latency_ms=5), call("b", 0, latency_ms=9), success=False)
     second = trace(call("c", 0, latency_ms=1), x_outcome_unknown=True)
-    assert sequence_of([first, second], "abc") == ToolSequence(
+    assert sequence_of([first, second], NAMES) == ToolSequence(
         ((("a", "b"), False), (("c",), False)), False, 10
     )
 
@@ -64,7 +66,7 @@ steps = st.lists(
 
 @given(steps)
 def test_one_unit_adds_at_most_one_to_each_figure_of_one_valid_pattern(steps):
-    tallies = patterns.tally([sequence_of([trace(*steps)], "abc")])
+    tallies = patterns.tally([sequence_of([trace(*steps)], NAMES)])
     assert len(tallies) == any(step.get("tool", {}).get("name", "x") in "abc" for step in steps)
     for stages, figures in tallies.items():
         assert (figures.uses, figures.successes + figures.failures) == (1, 1)

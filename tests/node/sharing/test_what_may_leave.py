@@ -1,3 +1,4 @@
+import hashlib
 from datetime import UTC, datetime
 from itertools import product
 
@@ -14,8 +15,9 @@ from kp_node.intake.files import unit_of
 from kp_node.learning import patterns
 from kp_node.sharing import releases, review
 from kp_node.sharing.preview import preview
-from kp_node.store import approvals
+from kp_node.store import approvals, tools
 from kp_proto.errors import ForbiddenError, NotFoundError, ValidationError
+from kp_proto.tools import Tool
 from kp_proto.wire.pool_pb2 import KIND_UNIT, Ballot, Contribution, Pattern, PatternRelease, Stage
 from tests.builders import chat_log, install, kp_trace, pattern, sop, store
 
@@ -50,7 +52,7 @@ def test_every_level_visibility_and_unit_type(home, level, visibility, set_on):
     store(home, kp_trace(**own), pattern(**own), sop(**own), skill="support")
 
     shares = chosen == loosest
-    trains = level == "federated" and visibility != "private"
+    trains = set_on == "skill" and level == "federated" and visibility != "private"
     assert bool(budget.eligible(home.db, Channel.GRADIENT, "support", 1).units) == trains
     assert bool(budget.eligible(home.db, Channel.PATTERN, "support", 1).units) == shares
     queued = {item.source for item in review.queue(home)} - {"SKILL.md"}
@@ -71,6 +73,24 @@ def test_a_unit_gives_its_sequence_once_and_pays_even_if_it_is_not_released(shar
     assert (entry["charge"]["units"], len(second.patterns)) == (0, 0)
     install(sharing, level="federated")
     assert not budget.eligible(sharing.db, Channel.GRADIENT, "support", 1).units
+
+
+def test_a_conversation_with_no_sequence_pays_nothing(sharing, door):
+    store(sharing, *logs(2, "none", tools=[]), *logs(2, "other", tools=["other"]), *logs(9), skill="support")
+    assert release(sharing, door)[0]["charge"]["units"] == 9
+    assert sharing.db.value("SELECT count(*) FROM privacy_units WHERE spent = 0") == 4
+
+
+def test_one_call_with_no_known_outcome_passes_the_default_threshold(sharing, door):
+    store(sharing, *logs(40, tools=["lookup"], success=None), skill="support")
+    assert [len(found.stages) for found in release(sharing, door)[1].patterns] == [1]
+
+
+def test_patterns_leave_in_the_shared_models_names(sharing, door):
+    tools.save_model(sharing.db, "support", "", [Tool("Lookup"), Tool("Escalate")])
+    store(sharing, *logs(40, tools=["lookup", "refund", "escalate"]), skill="support")
+    [found] = release(sharing, door)[1].patterns
+    assert [stage.tools for stage in found.stages] == [["Lookup"], ["Escalate"]]
 
 
 def test_the_threshold_gates_the_pattern_and_not_the_traces(sharing, door):
@@ -203,6 +223,14 @@ def test_an_id_that_was_shown_does_not_approve_an_edited_unit(sharing):
     arrivals.add(sharing, [unit_of(sop(instruction="Never refund"))], "support", replace=True)
     with pytest.raises(NotFoundError):
         review.approve(sharing, shown)
+
+
+def test_only_the_whole_hash_approves(sharing):
+    store(sharing, sop(), skill="support")
+    item = item_of(sharing, "kp:sop:1")
+    assert item.id == hashlib.sha256(item.scrubbed.content.encode()).hexdigest()
+    with pytest.raises(NotFoundError):
+        review.approve(sharing, item.id[:16])
 
 
 def test_an_injection_cannot_be_approved(sharing):
