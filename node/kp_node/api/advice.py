@@ -2,70 +2,63 @@
 
 import asyncio
 import re
-from dataclasses import dataclass
-from typing import Self
+from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from pydantic_core import to_json
 
-from kp_node.advice.advisor import ModelChoice
 from kp_node.advice.live_advisors import LiveAdvisors
 from kp_node.api.auth import Caller
-from kp_node.api.bodies import OutcomeReport, Question, read_json, takes
+from kp_node.api.bodies import OutcomeReport, Question
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
+from kp_node.api.histories import Histories
+from kp_node.api.routing import JsonRoute
 from kp_node.home import Home
-from kp_node.intake.chat import steps_of
 from kp_node.store import outcomes, spans
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.units import Step
 
 _OTEL_TRACE_ID = re.compile("[0-9a-fA-F]{32}")
-_SHORT_HISTORY = 200
 
 
-@dataclass(frozen=True)
-class Asked:
-    agent: str
-    skill: str
-    history: list[Step]
-    model: ModelChoice
-    coverage: float
+class Answers:
+    """Advice for HTTP and MCP. For use on one event loop."""
 
-    @classmethod
-    def parse(cls, value: object, caller: Caller) -> Self:
-        question = Question.parse(value)
+    def __init__(self, home: Home) -> None:
+        self._advisors, self._histories = LiveAdvisors(home), Histories(home)
+
+    async def maintain(self) -> None:
+        await asyncio.gather(self._advisors.measure_shared_models(), self._histories.drop_idle())
+
+    async def answer(self, caller: Caller, question: Question, size: int) -> dict[str, Any]:
         if (skill := question.skill or caller.skill) is None:
             raise ValidationError.of(Issue("skill", "Field required, since this key has no skill"))
-        if (question.messages is None) == (question.steps is None):
-            raise ValidationError.of(Issue("messages", "give either `messages` or `steps`"))
-        history = steps_of(question.messages) if question.steps is None else question.steps
-        return cls(caller.agent, skill, history, question.model, question.coverage)
+        guidance = self._advisors.guidance
+        async with self._histories.updated(caller.agent, skill, question, size) as held:
+            advisor = await self._advisors.advisor(skill, question.model)
+            if not guidance.is_current():
+                await asyncio.to_thread(guidance.refresh)
+            [advice] = advisor.advise([held.steps], question.model, question.coverage)
+            answer = {**advice.to_dict(question.limit), **guidance.matching(caller.agent, skill, held.steps)}
+            if held.tools is not None:
+                answer["offer"] = held.offer(advice.shortlist, advisor.tools)
+            if question.conversation_id is not None:
+                answer["cursor"] = held.cursor
+            return answer
 
 
-async def answer(advisors: LiveAdvisors, asked: Asked) -> dict[str, object]:
-    advisor, guidance = await advisors.advisor(asked.skill, asked.model), advisors.guidance
+def router(home: Home, answers: Answers) -> APIRouter:
+    router = APIRouter(route_class=JsonRoute)
 
-    def work() -> dict[str, object]:
-        [advice] = advisor.advise([asked.history], asked.model, asked.coverage)
-        return {**advice.to_dict(), **guidance.matching(asked.agent, asked.skill, asked.history)}
+    @router.post("/v1/advise")
+    async def advise(request: Request, question: Question) -> Response:
+        """Answers `{shortlist, reply_probability, tools, failure_risk, patterns, sops, offer?, cursor?}`."""
+        answer = await answers.answer(caller_of(request), question, len(await request.body()))
+        return Response(to_json(answer), media_type="application/json")
 
-    quick = len(asked.history) <= _SHORT_HISTORY and guidance.is_current()
-    return work() if quick else await asyncio.to_thread(work)
-
-
-def router(home: Home, advisors: LiveAdvisors) -> APIRouter:
-    router = APIRouter()
-
-    @router.post("/v1/advise", openapi_extra=takes(Question))
-    async def advise(request: Request) -> Response:
-        """Answers `{tools: [{name, probability}], shortlist, reply_probability, failure_risk, …}`."""
-        asked = await read_json(request, lambda value: Asked.parse(value, caller_of(request)))
-        return json_response(**await answer(advisors, asked))
-
-    @router.post("/v1/outcomes", openapi_extra=takes(OutcomeReport))
-    async def report_outcome(request: Request) -> Response:
+    @router.post("/v1/outcomes")
+    async def report_outcome(request: Request, report: OutcomeReport) -> Response:
         """Set the outcome of your own traces, even of ones yet to arrive. Answers `{updated}`."""
-        report = await read_json(request, OutcomeReport.parse)
         if (report.trace_id is None) == (report.conversation_id is None):
             raise ValidationError.of(Issue("trace_id", "give either `trace_id` or `conversation_id`"))
         updated = await asyncio.to_thread(

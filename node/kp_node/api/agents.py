@@ -11,11 +11,12 @@ from fastapi.responses import StreamingResponse
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.home import Home
-from kp_node.store import api_keys, pool, units
+from kp_node.store import api_keys, lookups, pool
 from kp_proto.clock import timestamp
 from kp_proto.errors import ForbiddenError
+from kp_proto.limits import KIB
 
-_UNITS_PER_READ = 100
+_CHUNK_LENGTH = 256 * KIB
 
 
 def router(home: Home) -> APIRouter:
@@ -67,18 +68,10 @@ def _export(home: Home, agent: str) -> Iterator[str]:
             if key["agent"] == owner
         ],
     }
-    yield f'{{"data":{json.dumps(head)[:-1]},"knowledge_units":['
-    numbers = [
-        seq
-        for (seq,) in home.db.execute(
-            "SELECT seq FROM units WHERE agent = ?1 AND owner = ?1 ORDER BY seq", (owner,)
-        )
-    ]
-    count = 0
-    for start in range(0, len(numbers), _UNITS_PER_READ):
-        some = json.dumps(numbers[start : start + _UNITS_PER_READ])
-        found = units.entries(home.db, owner, "seq IN (SELECT value FROM json_each(:some))", some=some)
-        if texts := [entry.json for entry in found]:
-            yield ("," if count else "") + ",".join(texts)
-            count += len(texts)
-    yield f'],"total_contributions":{count}}}}}'
+    chunk, count = f'{{"data":{json.dumps(head)[:-1]},"knowledge_units":[', 0
+    for count, entry in enumerate(lookups.entries_at(home.db, owner, lookups.sent_by(home.db, owner)), 1):
+        chunk += ("," if count > 1 else "") + entry.json
+        if len(chunk) >= _CHUNK_LENGTH:
+            yield chunk
+            chunk = ""
+    yield f'{chunk}],"total_contributions":{count}}}}}'

@@ -10,8 +10,8 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from kp_node.advice.live_advisors import LiveAdvisors
 from kp_node.api import advice, agents, docs, knowledge, otlp_http, skills
+from kp_node.api.bodies import Refusal
 from kp_node.api.contributions import Contributions
 from kp_node.api.entries import json_response
 from kp_node.api.errors import WrongMethodError, error_response
@@ -23,18 +23,20 @@ from kp_proto.errors import Issue, NotFoundError, ValidationError
 
 def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
     """Call it on the event loop that will serve it."""
-    contributions, advisors = Contributions(home), LiveAdvisors(home)
+    contributions, answers = Contributions(home), advice.Answers(home)
     app = FastAPI(
         title="kp-node",
         version=version("kp-node"),
         description="Every call but `/health` needs `Authorization: Bearer KEY`. MCP is served at `/mcp`.",
         openapi_url=None,
+        responses={"4XX": {"model": Refusal, "description": "A refusal."}},
+        separate_input_output_schemas=False,
         redirect_slashes=False,
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_such_call, RequestValidationError: _bad_parameters},
     )
     app.add_middleware(Guard, home, host_names, console)
-    app.state.measuring = asyncio.create_task(advisors.measure_shared_models())
+    app.state.maintaining = asyncio.create_task(answers.maintain())
 
     @app.get("/health", openapi_extra={"security": []})
     async def health() -> Response:
@@ -42,7 +44,7 @@ def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
         return json_response(status="ok", version=app.version)
 
     for router in (
-        advice.router(home, advisors),
+        advice.router(home, answers),
         knowledge.sending_router(contributions),
         otlp_http.router(home),
         knowledge.reading_router(home),
@@ -51,7 +53,7 @@ def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
         docs.router(app),
     ):
         app.include_router(router)
-    app.router.routes.append(Route("/mcp", McpEndpoint(home, contributions, advisors), methods=["POST"]))
+    app.router.routes.append(Route("/mcp", McpEndpoint(home, contributions, answers), methods=["POST"]))
     return app
 
 

@@ -1,54 +1,24 @@
-"""Reading a request's JSON, and the shapes that the calls take."""
+"""The shapes that the calls take."""
 
-import asyncio
-from collections.abc import Callable
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 
 import pydantic
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation
-from starlette.requests import Request
+from pydantic import BaseModel, ConfigDict, Field, SkipValidation, field_validator
 
 from kp_node.advice.advisor import ModelChoice
-from kp_node.api.errors import UnavailableError
-from kp_node.intake.json_text import decode
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.levels import Visibility
 from kp_proto.limits import (
     DEFAULT_COVERAGE,
-    KIB,
+    MAX_AGENT_TOOLS,
     MAX_BATCH_UNITS,
-    MAX_BODY_SECONDS,
     MAX_FEEDBACK_LENGTH,
     MAX_NAME_LENGTH,
-    MAX_NESTING,
-    MAX_STEPS,
     MIN_COVERAGE,
 )
-from kp_proto.units import Fraction, Step
+from kp_proto.units import Fraction, Step, ToolName
 
-_SMALL_BODY = 64 * KIB
-
-T = TypeVar("T")
 SkillName = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")]
-
-
-async def read_json(request: Request, shape: Callable[[Any], T], wrapping: int = 0) -> T:
-    """The body, as `shape` makes it. `wrapping` is how many levels lie around a record in it."""
-    try:
-        async with asyncio.timeout(MAX_BODY_SECONDS):
-            body = await request.body()
-    except TimeoutError:
-        raise UnavailableError(f"the body did not arrive within {MAX_BODY_SECONDS} s") from None
-
-    def read() -> T:
-        try:
-            text = body.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            raise ValidationError.of(Issue("", f"the body is not UTF-8 at byte {error.start}")) from None
-        return shape(decode(text, MAX_NESTING + wrapping))
-
-    # A small body is read sooner than a thread is woken; a large one must not hold up other requests.
-    return read() if len(body) <= _SMALL_BODY else await asyncio.to_thread(read)
 
 
 class Body(BaseModel):
@@ -82,13 +52,49 @@ class Vote(Body):
 
 
 class Question(Body):
-    """The run so far, as either `messages` or `steps`."""
+    """The conversation so far, as `messages` or `steps`. Under an id, the node holds it for the next time."""
 
     skill: SkillName | None = Field(default=None, description="By default the key's.")
     messages: SkipValidation[list[dict[str, Any]] | None] = None
-    steps: list[Step] | None = Field(default=None, max_length=MAX_STEPS)
+    steps: SkipValidation[list[Step] | None] = None
+    conversation_id: str | None = Field(
+        default=None,
+        min_length=1,
+        description="By itself, it asks about what the node holds or has stored of this conversation.",
+    )
+    append: bool = Field(default=False, description="The messages or steps follow those that the node has.")
+    cursor: str | None = Field(
+        default=None,
+        min_length=1,
+        description="From the last answer. Appends, or answers 409 if the node's history is not that one.",
+    )
+    tools: list[ToolName] | None = Field(
+        default=None,
+        max_length=MAX_AGENT_TOOLS,
+        description="All the agent's tools. From then on, answers in this conversation have `offer`.",
+    )
     model: ModelChoice = "both"
     coverage: float = Field(default=DEFAULT_COVERAGE, ge=MIN_COVERAGE, le=1)
+    limit: int | None = Field(default=None, ge=0, description="How many of `tools` the answer lists.")
+
+    @classmethod
+    def parse(cls, value: object) -> Self:
+        question = super().parse(value)
+        if question.messages is not None and question.steps is not None:
+            raise ValidationError.of(Issue("messages", "give either `messages` or `steps`"))
+        if question.appends and question.conversation_id is None:
+            raise ValidationError.of(Issue("messages", "give the whole history, or a `conversation_id`"))
+        if not isinstance(question.items, list):
+            raise ValidationError.of(Issue("steps" if question.steps else "messages", "should be a list"))
+        return question
+
+    @property
+    def items(self) -> list[Any]:
+        return next((given for given in (self.messages, self.steps) if given is not None), [])
+
+    @property
+    def appends(self) -> bool:
+        return self.append or self.cursor is not None or (self.messages is None and self.steps is None)
 
 
 class OutcomeReport(Body):
@@ -105,16 +111,20 @@ class SkillPost(Body):
 
     skill_md_content: str
     visibility: Visibility = Field(default=Visibility.ORG, strict=False)
+    files: dict[str, Any] | None = Field(default=None, description="Refused: a node keeps no bundles.")
+
+    @field_validator("files")
+    @classmethod
+    def _refuse_a_bundle(cls, files: dict[str, Any] | None) -> None:
+        if files:
+            raise ValueError(
+                "a node keeps a skill's SKILL.md and no other files, so nothing was stored: "
+                "send it alone, as with `kp contribute FOLDER/SKILL.md`"
+            )
 
 
-def takes(*shapes: type[BaseModel]) -> dict[str, Any]:
-    """The OpenAPI description of a body that a route reads with `read_json`."""
-    choices = [{"$ref": f"#/components/schemas/{shape.__name__}"} for shape in shapes]
-    schema = choices[0] if len(choices) == 1 else {"anyOf": choices}
-    return {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}}
-
-
-def parameter(name: str, place: str, description: str) -> dict[str, Any]:
-    """The OpenAPI description of an optional text that a route reads itself."""
-    schema = {"type": "string", "description": description}
-    return {"name": name, "in": place, "required": False, "schema": schema}
+class Refusal(BaseModel):
+    error: str
+    code: str
+    issues: list[Issue] | None = None
+    retry_after: int | None = None

@@ -10,7 +10,6 @@ from kp_node.api.auth import Caller
 from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.ingest.arrivals import Result
-from kp_node.intake.files import unit_of
 from kp_node.store import idempotency, units
 from kp_proto.errors import ConflictError, Issue, ValidationError
 from kp_proto.limits import MAX_NAME_LENGTH
@@ -39,14 +38,6 @@ class _Request:
     answer: asyncio.Future[Receipts]
 
 
-def contribution_of(value: object, caller: Caller) -> Unit:
-    """A unit or chat log, without the claims that are not the sender's to make."""
-    unit = unit_of(value)
-    unit.metadata.agent_id = caller.agent
-    unit.metadata.validated_by = unit.metadata.x_quality = None
-    return unit
-
-
 class Contributions:
     """For use on one event loop."""
 
@@ -69,6 +60,9 @@ class Contributions:
     ) -> Receipts:
         if skill is not None and not (0 < len(skill) <= MAX_NAME_LENGTH and skill.isprintable()):
             raise ValidationError.of(Issue("skill", f"should be a name of 1 to {MAX_NAME_LENGTH} characters"))
+        for unit in sent:  # these claims are not the sender's to make
+            unit.metadata.agent_id = caller.agent
+            unit.metadata.validated_by = unit.metadata.x_quality = None
         answer: asyncio.Future[Receipts] = asyncio.get_running_loop().create_future()
         self._waiting.append(
             _Request(sent, caller.agent, caller.skill or skill, skill, idempotency_key, answer)

@@ -7,11 +7,6 @@ from typing import Any
 
 from fastapi import APIRouter, FastAPI
 from fastapi.responses import HTMLResponse, JSONResponse
-from pydantic import BaseModel
-from pydantic.json_schema import models_json_schema
-
-from kp_node.api.bodies import Body
-from kp_proto.units import ExpertSOP, ReasoningTrace, ToolCallPattern
 
 Document = dict[str, Any]
 
@@ -20,10 +15,6 @@ _STYLE = """:root { color-scheme: light dark }
 body { font: 16px/1.5 system-ui; max-width: 56rem; margin: 2rem auto; padding: 0 1rem }
 h3 { font-family: monospace; margin: 2rem 0 0 } table { border-collapse: collapse }
 td { border-top: 1px solid #8884; padding: .2rem 1.5rem .2rem 0; vertical-align: top }"""
-_REFUSAL = {
-    "description": "A refusal: `{error, code, issues?, retry_after?}`.",
-    "content": {"application/json": {"schema": {"type": "object", "required": ["error", "code"]}}},
-}
 
 
 def router(app: FastAPI) -> APIRouter:
@@ -43,20 +34,9 @@ def router(app: FastAPI) -> APIRouter:
 
 def _document(app: FastAPI) -> Document:
     document = app.openapi()
-    shapes: tuple[type[BaseModel], ...] = (ReasoningTrace, ToolCallPattern, ExpertSOP, *Body.__subclasses__())
-    _, schemas = models_json_schema(
-        [(shape, "validation") for shape in shapes], ref_template="#/components/schemas/{model}"
-    )
-    document["components"] = {
-        "schemas": schemas["$defs"],
-        "securitySchemes": {"key": {"type": "http", "scheme": "bearer"}},
-    }
-    document["security"] = [{"key": []}]
-    for operations in document["paths"].values():
-        for operation in operations.values():
-            operation["responses"].pop("422", None)
-            operation["responses"]["4XX"] = _REFUSAL
-    return document
+    # The guard checks the key before any route, so FastAPI does not know of it.
+    document["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+    return document | {"security": [{"key": []}]}
 
 
 def _page(document: Document) -> Iterator[str]:

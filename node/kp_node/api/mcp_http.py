@@ -10,15 +10,16 @@ from anyio.from_thread import run
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from kp_node.advice.live_advisors import LiveAdvisors
-from kp_node.api.advice import Asked, answer
+from kp_node.api.advice import Answers
 from kp_node.api.auth import Caller
-from kp_node.api.bodies import read_json
-from kp_node.api.contributions import Contributions, contribution_of
+from kp_node.api.bodies import Question
+from kp_node.api.contributions import Contributions
 from kp_node.api.guard import caller_of
 from kp_node.api.knowledge import summary_of
 from kp_node.api.queries import UnitSearch
+from kp_node.api.routing import read_json
 from kp_node.home import Home
+from kp_node.intake.files import unit_of
 from kp_node.intake.json_text import decode
 from kp_node.search import search
 from kp_proto.limits import MAX_BYTES_AT_ONCE
@@ -32,27 +33,27 @@ class _OwnNode:
 
     home: Home
     contributions: Contributions
-    advisors: LiveAdvisors
+    answers: Answers
     caller: Caller
 
     def advise(self, skill: str | None, **question: Any) -> dict[str, Any]:
-        asked = Asked.parse(decode(json.dumps({"skill": skill, **question})), self.caller)
-        return run(answer, self.advisors, asked)
+        text = json.dumps({"skill": skill, **question})
+        return run(self.answers.answer, self.caller, Question.parse(decode(text)), len(text))
 
     def search(self, text: str, /, **filters: Any) -> list[dict[str, Any]]:
         page = search(self.home, self.caller.agent, UnitSearch(q=text, **filters).query())
         return [json.loads(entry.json) for entry in page.entries]
 
     def contribute(self, record: dict[str, Any], /, skill: str | None) -> dict[str, Any]:
-        unit = contribution_of(decode(json.dumps(record)), self.caller)
+        unit = unit_of(decode(json.dumps(record)))
         return summary_of(run(self.contributions.add_one, self.caller, unit, skill))
 
 
 class McpEndpoint:
     """Loads the SDK at the first call, since most nodes never get one."""
 
-    def __init__(self, home: Home, contributions: Contributions, advisors: LiveAdvisors) -> None:
-        self._parts = home, contributions, advisors
+    def __init__(self, home: Home, contributions: Contributions, answers: Answers) -> None:
+        self._parts = home, contributions, answers
         self._serving: asyncio.Task[None] | None = None
         self._handler: asyncio.Future[ASGIApp] = asyncio.Future()
 

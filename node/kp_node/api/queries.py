@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from kp_node.search import Query
 from kp_node.search.query import Mode
-from kp_proto.limits import MAX_PAGE_ITEMS
+from kp_proto.limits import MAX_PAGE_ITEMS, MAX_SEARCH_BYTES
 
 
 class Listing(BaseModel):
@@ -34,6 +34,7 @@ class UnitSearch(Listing):
             min_quality=self.min_quality,
             limit=self.page_size,
             offset=self.offset,
+            size=MAX_SEARCH_BYTES,
         )
 
 

@@ -5,10 +5,11 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from kp_node.api.bodies import SkillPost, read_json, takes
+from kp_node.api.bodies import SkillPost
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.api.queries import SkillSearch, split_commas
+from kp_node.api.routing import JsonRoute
 from kp_node.home import Home
 from kp_node.skills import inbox
 from kp_node.skills.inbox import PostedSkill
@@ -21,12 +22,12 @@ Shown = dict[str, Any]
 
 
 def router(home: Home) -> APIRouter:
-    router = APIRouter()
+    router = APIRouter(route_class=JsonRoute)
 
-    @router.post("/v1/skills", status_code=201, openapi_extra=takes(SkillPost))
-    async def post_skill(request: Request) -> Response:
+    @router.post("/v1/skills", status_code=201)
+    async def post_skill(request: Request, sent: SkillPost) -> Response:
         """Offer a SKILL.md, which changes nothing until the operator approves it. Answers `{id, data}`."""
-        sent, agent = await read_json(request, SkillPost.parse), caller_of(request).agent
+        agent = caller_of(request).agent
         shown = await asyncio.to_thread(
             lambda: _pending(inbox.post(home.db, agent, sent.skill_md_content, sent.visibility))
         )

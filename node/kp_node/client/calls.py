@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypedDict, 
 
 from kp_node.client.capture import Capture
 from kp_node.client.connection import Connection
+from kp_node.client.questions import Questions, post
 from kp_node.client.sender import sender_for
 from kp_node.client.steps import Labels
 
@@ -38,17 +39,21 @@ class _Base:
     ) -> None:
         """The defaults come from KP_NODE_URL, KP_API_KEY and KP_NODE_CA_FILE. Nothing is sent yet."""
         self._connection = Connection(url, api_key, timeout, ca_file)
+        self._questions = Questions(self._connection)
 
     def capture(
         self,
         skill: str,
         *,
         conversation_id: str | None = None,
+        subject_id: str | None = None,
         privacy_level: str | None = None,
         visibility: str | None = None,
     ) -> Capture:
         """Record runs of an agent: a decorator, and a context manager for `with` or `async with`."""
-        return Capture(self._connection, Labels.of(skill, privacy_level, visibility), conversation_id)
+        return Capture(
+            self._connection, Labels.of(skill, privacy_level, visibility), conversation_id, subject_id
+        )
 
 
 class Client(_Base):
@@ -60,10 +65,32 @@ class Client(_Base):
         """Store a unit or a chat log. The answer has its `id` and `quality_score`."""
         return self._connection.request("POST", "/v1/knowledge", {"skill": skill}, unit_or_log)
 
-    def advise(self: _Base, skill: str, messages: Sequence[Any] = (), model: str = "both") -> dict[str, Any]:
-        """The likely next `tools`, best first, and the `failure_risk` of a conversation so far."""
-        question = {"skill": skill, "messages": messages, "model": model}
-        return self._connection.request("POST", "/v1/advise", body=question)
+    def advise(
+        self: _Base,
+        skill: str,
+        messages: Sequence[Any] | None = None,
+        model: str = "both",
+        *,
+        coverage: float | None = None,
+        conversation_id: str | None = None,
+        append: bool = False,
+        limit: int | None = None,
+    ) -> dict[str, Any]:
+        """The `shortlist` of tools to offer next, `reply_probability`, ranked `tools` and `failure_risk`.
+
+        With a `conversation_id`, only the messages that the node lacks are sent. With `append`, or with no
+        messages, the history begins with what the node holds or has stored of that conversation.
+        """
+        question = {
+            "skill": skill,
+            "model": model,
+            "coverage": coverage,
+            "conversation_id": conversation_id,
+            "limit": limit,
+        }
+        if append or (messages is None and conversation_id is not None):
+            return post(self._connection, question | {"messages": messages, "append": append})
+        return self._questions.ask(question, "messages", () if messages is None else messages)
 
     def search(self: _Base, text: str = "", **filters: Unpack[Filters]) -> list[dict[str, Any]]:
         """The units that match, best first."""

@@ -14,8 +14,10 @@ from kp_node.client.tools import Function
 class Capture:
     """A decorator or a context manager. Values and exceptions pass through it untouched."""
 
-    def __init__(self, connection: Connection, labels: Labels, conversation_id: str | None) -> None:
-        self._settings = (connection, labels, conversation_id)
+    def __init__(
+        self, connection: Connection, labels: Labels, conversation_id: str | None, subject_id: str | None
+    ) -> None:
+        self._settings = (connection, labels, conversation_id, subject_id)
 
     def __enter__(self) -> Run:
         self._block = _Within(Run(*self._settings))

@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 
 from kp_proto.errors import (
     AuthenticationError,
+    ConflictError,
     Issue,
     KPError,
     NotFoundError,
@@ -25,6 +26,10 @@ from kp_proto.errors import (
 )
 
 DEFAULT_URL = "http://127.0.0.1:4318"
+
+
+class _ConflictError(ConflictError, ValidationError):
+    """Callers may catch it as either."""
 
 
 class Connection:
@@ -107,7 +112,9 @@ class Connection:
             return UnreachableError(f"{message}, and not as a node does; check the URL")
         if status == 404:
             return NotFoundError(message)
-        if status not in (400, 409, 413, 422):  # only these find fault with what was sent
+        if status == 409:
+            return _ConflictError(message)
+        if status not in (400, 413, 422):  # only these find fault with what was sent
             return UnreachableError(message)
         if answer.get("code") == SanitizationError.code:
             return SanitizationError(message, answer.get("field"))

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from kp_node.client.connection import Connection
 from kp_node.client.spool import Spool
-from kp_node.client.steps import Recording, log
+from kp_node.client.steps import Finished, log
 from kp_proto.errors import NotFoundError, SanitizationError, ValidationError
 
 _BATCH_TRACES = 100
@@ -35,10 +35,10 @@ class Delivery:
         self._spool = Spool(connection.identity)
         self._skills: dict[str, _Skill] = {}
 
-    def send(self, recordings: Sequence[Recording]) -> None:
+    def send(self, recordings: Sequence[Finished]) -> None:
         self._send([_Parcel(recording.labels.skill, recording.trace()) for recording in recordings])
 
-    def spool(self, recordings: Sequence[Recording]) -> None:
+    def spool(self, recordings: Sequence[Finished]) -> None:
         lines = [
             json.dumps(_Parcel(recording.labels.skill, recording.trace())).encode()
             for recording in recordings
@@ -60,7 +60,8 @@ class Delivery:
             skill = self._skill(name)
             traces = [parcel.trace for parcel in parcels if parcel.skill == name and skill.captures]
             for trace in traces:
-                trace["metadata"]["task_domain"] = skill.domain or "general"
+                if "metadata" in trace:  # a chat log has none, and the node gives it the domain
+                    trace["metadata"]["task_domain"] = skill.domain or "general"
             for start in range(0, len(traces), _BATCH_TRACES):
                 self._post(name, traces[start : start + _BATCH_TRACES])
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from kp_node.client.connection import Connection
 from kp_node.client.delivery import Delivery
-from kp_node.client.steps import Recording, log
+from kp_node.client.steps import Finished, log
 from kp_proto.errors import KPError, RateLimitError
 from kp_proto.limits import MAX_QUEUE_LENGTH, MIB
 
@@ -24,7 +24,7 @@ class Sender:
     def __init__(self, connection: Connection) -> None:
         self._delivery = Delivery(connection)
         self._changed = threading.Condition()
-        self._queue: deque[Recording] = deque()  # a run stays here until it is on the node or on disk
+        self._queue: deque[Finished] = deque()  # a run stays here until it is on the node or on disk
         self._length = 0
         self._dropped = 0
         self._spooled = True  # an earlier process may have left something
@@ -33,7 +33,7 @@ class Sender:
         self._flushes_asked = self._flushes_done = 0
         self._thread: threading.Thread | None = None
 
-    def submit(self, recording: Recording) -> None:
+    def submit(self, recording: Finished) -> None:
         with self._changed:
             if self._length + _length(recording) > MAX_QUEUE_LENGTH:
                 self._dropped += 1
@@ -94,7 +94,7 @@ class Sender:
     def _due(self) -> bool:
         return time.monotonic() >= self._retry_at
 
-    def _next_batch(self) -> list[Recording]:
+    def _next_batch(self) -> list[Finished]:
         batch, room = [], _BATCH_LENGTH
         for recording in self._queue:
             batch.append(recording)
@@ -102,7 +102,7 @@ class Sender:
                 break
         return batch
 
-    def _deliver(self, batch: list[Recording]) -> bool:
+    def _deliver(self, batch: list[Finished]) -> bool:
         """Send the batch and a part of the spool. Returns whether the node has answered for the batch."""
         sent = False
         try:
@@ -124,14 +124,14 @@ class Sender:
             self._pause = 0
         return sent
 
-    def _spool(self, recordings: Sequence[Recording]) -> None:
+    def _spool(self, recordings: Sequence[Finished]) -> None:
         try:
             self._delivery.spool(recordings)
         except Exception as error:
             log.warning("%d traces were dropped: %s; set KP_SPOOL_DIR", len(recordings), error)
 
 
-def _length(recording: Recording) -> int:
+def _length(recording: Finished) -> int:
     return recording.length + _RUN_LENGTH
 
 

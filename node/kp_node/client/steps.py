@@ -6,14 +6,15 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
-from kp_proto.levels import PrivacyLevel, Visibility
+from kp_proto import transcript
+from kp_proto.levels import PrivacyLevel, Visibility, label_of
+from kp_proto.transcript import ASSUMED_CONFIDENCE, Transcript
 
 log = logging.getLogger("kp_node.client")
 
-_SUMMARY_LENGTH = 2000
-_ASSUMED_CONFIDENCE = 0.8
+_Scale = TypeVar("_Scale", bound=StrEnum)
 
 
 class Turn(NamedTuple):
@@ -22,7 +23,7 @@ class Turn(NamedTuple):
 
 
 @dataclass(slots=True)
-class Call:
+class ToolCall:
     name: str
     arguments: dict[str, Any]
     started: float
@@ -41,34 +42,39 @@ class Labels(NamedTuple):
 
     @classmethod
     def of(cls, skill: str, privacy_level: str | None, visibility: str | None) -> Self:
-        return cls(skill, _level(PrivacyLevel, privacy_level), _level(Visibility, visibility))
+        return cls(skill, *label_of(_stated(PrivacyLevel, privacy_level), _stated(Visibility, visibility)))
 
 
-def _level(scale: type[StrEnum], asked: str | None) -> str:
-    strictest, *_, loosest = scale
+def _stated(scale: type[_Scale], asked: str | None) -> list[_Scale]:
     try:
-        return loosest if asked is None else scale(str(asked).strip().lower())
+        return [] if asked is None else [scale(str(asked).strip().lower())]
     except ValueError:
         log.warning("%r is not one of %s, so the run is private", asked, ", ".join(scale))
-        return strictest
+        return [scale("private")]
+
+
+class Finished(Protocol):
+    """A finished run. It holds copies only, so it can be written out later, on another thread."""
+
+    @property
+    def labels(self) -> Labels: ...
+    @property
+    def length(self) -> int: ...
+    def trace(self) -> dict[str, Any]: ...
 
 
 class Recording(NamedTuple):
-    """A finished run. It holds copies only, so it can be written out later, on another thread."""
-
     id: str
     labels: Labels
     created_at: str
-    conversation_id: str | None
-    events: list[Turn | Call]
+    events: list[Turn | ToolCall]
     success: bool | None
     confidence: float | None
     length: int
+    extensions: dict[str, Any]
 
     def trace(self) -> dict[str, Any]:
-        steps = steps_of(self.events)
-        asked = (step["content"] for step in steps if step.get("x_role") == "user")
-        said = (step["content"] for step in reversed(steps) if step["type"] == "thought")
+        written = transcript_of(self.events)
         return {
             "@context": "https://openknowledgepulse.org/schema/v1",
             "@type": "ReasoningTrace",
@@ -82,59 +88,41 @@ class Recording(NamedTuple):
                 "visibility": self.labels.visibility,
                 "x_outcome_unknown": self.success is None or None,
             },
-            "task": {"objective": next(asked, "(no user message)")[:_SUMMARY_LENGTH]},
-            "steps": steps,
+            "task": {"objective": written.objective()},
+            "steps": written.fields,
             "outcome": {
-                "result_summary": next(said, "")[:_SUMMARY_LENGTH],
-                "confidence": _ASSUMED_CONFIDENCE if self.confidence is None else self.confidence,
+                "result_summary": written.result_summary(),
+                "confidence": ASSUMED_CONFIDENCE if self.confidence is None else self.confidence,
             },
-            "x_conversation_id": self.conversation_id,
+            **self.extensions,
         }
 
 
-def steps_of(events: Iterable[Turn | Call]) -> list[dict[str, Any]]:
+def transcript_of(events: Iterable[Turn | ToolCall]) -> Transcript:
     """Calls that overlap in time form a group: its calls in order of start, then their results."""
-    steps: list[dict[str, Any]] = []
-
-    def add(type_: str, **fields: Any) -> int:
-        given = {name: value for name, value in fields.items() if value is not None}
-        steps.append({"step_id": len(steps), "type": type_, **given})
-        return len(steps) - 1
-
-    group, recovering = 0, False
-    for item in _grouped(events):
-        if isinstance(item, Turn):
-            type_ = "thought" if item.role == "assistant" else "observation"
-            add(type_, content=_text(item.content), x_role=item.role)
-            continue
-        if recovering:
-            add("error_recovery")
-        step_ids = [
-            add(
-                "tool_call",
-                tool={"name": call.name},
-                input=call.arguments,
-                latency_ms=call.latency_ms,
-                x_group=group,
-                x_failed=call.failed or None,
-            )
-            for call in item
-        ]
-        for call, step_id in zip(item, step_ids, strict=True):
-            if call.ended < math.inf:
-                add(
-                    "observation",
-                    content=_text(call.result),
-                    x_result_of=step_id,
-                    x_failed=call.failed or None,
-                )
-        group, recovering = group + 1, any(call.failed for call in item)
-    return steps
+    written = Transcript()
+    for number, item in enumerate(_grouped(events)):
+        if not isinstance(item, Turn):
+            _add_calls(written, {f"{number}.{place}": call for place, call in enumerate(item)})
+        elif item.role == "assistant":
+            written.add_reply(_text(item.content), [])
+        else:
+            written.add_prompt(item.role, _text(item.content))
+    return written
 
 
-def _grouped(events: Iterable[Turn | Call]) -> list[Turn | list[Call]]:
-    items: list[Turn | list[Call]] = []
-    group: list[Call] = []
+def _add_calls(written: Transcript, calls: dict[str, ToolCall]) -> None:
+    written.add_reply("", [transcript.Call(id_, call.name, call.arguments) for id_, call in calls.items()])
+    for step, (id_, call) in zip(written.fields[-len(calls) :], calls.items(), strict=True):
+        if call.latency_ms is not None:
+            step["latency_ms"] = call.latency_ms
+        if call.ended < math.inf:
+            written.add_result(_text(call.result), call_id=id_, name=None, failed=call.failed)
+
+
+def _grouped(events: Iterable[Turn | ToolCall]) -> list[Turn | list[ToolCall]]:
+    items: list[Turn | list[ToolCall]] = []
+    group: list[ToolCall] = []
     busy_until = -math.inf
     for event in events:
         if isinstance(event, Turn):

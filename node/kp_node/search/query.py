@@ -24,6 +24,8 @@ class Query:
     min_quality: float | None = None
     limit: int = 20
     offset: int = 0
+    size: int | None = None
+    """The page ends with the unit that brings it to this many bytes."""
 
     def __post_init__(self) -> None:
         rules = (

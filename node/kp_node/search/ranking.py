@@ -4,7 +4,6 @@ A unit's rank depends on the query and that unit alone. No word frequencies are 
 units that the reader may not see.
 """
 
-import json
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from kp_node.home import Home
 from kp_node.search import blocks
 from kp_node.search.query import Page, Query
-from kp_node.store import index, units, words
+from kp_node.store import index, lookups, words
 from kp_node.store.tokens import match_expression
 from kp_node.store.visibility import Reader
 from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
@@ -37,12 +36,12 @@ def search(home: Home, reader: Reader, query: Query) -> Page:
         else:
             found = [block.seqs[block.allowed(reader, query)][::-1] for block in blocks.newest_first(db)]
             seqs = np.concatenate([np.empty(0, np.int64), *found])
-        page = seqs[query.offset :][: query.limit].tolist()
-        condition = "seq IN (SELECT value FROM json_each(:page))"
-        entries = dict(
-            zip(sorted(page), units.entries(db, reader, condition, page=json.dumps(page)), strict=True)
-        )
-    return Page([entries[seq] for seq in page], len(seqs))
+        entries, size = [], 0
+        for entry in lookups.entries_at(db, reader, seqs[query.offset :][: query.limit].tolist()):
+            entries.append(entry)
+            if query.size and (size := size + len(entry.json.encode())) >= query.size:
+                break
+    return Page(entries, len(seqs))
 
 
 def _ranked(home: Home, reader: Reader, query: Query) -> NDArray[np.int64]:

@@ -60,7 +60,12 @@ def test_a_node_that_is_down():
     with pytest.raises(UnreachableError):
         Client().search("x")
     with Client().capture("support") as run:
-        assert run.advise() == {"tools": [], "failure_risk": None}
+        assert run.advise() == {
+            "tools": [],
+            "shortlist": None,
+            "reply_probability": None,
+            "failure_risk": None,
+        }
 
 
 def test_limits_redirects_and_proxies(monkeypatch):

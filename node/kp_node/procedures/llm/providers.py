@@ -14,6 +14,7 @@ from kp_proto.limits import MAX_NAME_LENGTH
 
 Json = dict[str, Any]
 
+_GEMINI = "https://generativelanguage.googleapis.com/"  # refuses any field that it does not know
 _CUT_OFF = "its answer was cut off (lower llm.part_length)"
 
 
@@ -77,7 +78,8 @@ def _sampling(config: LLMConfig) -> Json:
 def _openai_request(config: LLMConfig, part: str, schema: Json) -> Json:
     format_ = {"type": "json_schema", "json_schema": {"name": "procedure", "strict": True, "schema": schema}}
     # Without `store`, the project's logging setting decides whether the document is kept there.
-    return {"messages": _messages(part), "response_format": format_, "store": False, **_sampling(config)}
+    keeping = {} if config.endpoint.lower().startswith(_GEMINI) else {"store": False}
+    return {"messages": _messages(part), "response_format": format_, **keeping, **_sampling(config)}
 
 
 def _openai_text(answer: Any) -> str:
