@@ -38,6 +38,7 @@ class CoordinatorSettings(Settings):
     encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^[1-9][0-9]{0,4}-[0-9a-f]{64}$")
     offer_timeout_seconds: Timeout = 300
     round_timeout_seconds: Timeout = 30
+    rejoin_timeout_seconds: float = Field(default=600, ge=0, le=MAX_TIMEOUT_SECONDS)
     writes_new: Writes = 1000
     writes_established: Writes = 3000
     writes_leading: Writes = 10_000

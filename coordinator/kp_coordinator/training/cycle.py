@@ -2,9 +2,11 @@
 
 Flower authenticates only a timestamp, so every key and update is checked against its member's identity.
 A reply that is missing, refused or invalid costs its sender its place, and the others one round.
+One that was only absent is offered the plan again when it returns, and goes on under a fresh key.
 """
 
 import secrets
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -13,6 +15,7 @@ from google.protobuf.message import DecodeError
 
 from kp_coordinator.membership.members import Member
 from kp_coordinator.training import sums
+from kp_coordinator.training.cycle_queue import Attendance
 from kp_coordinator.training.drafts import Draft
 from kp_coordinator.training.optimiser import Optimiser
 from kp_proto.advisor import KIND, Shape
@@ -26,11 +29,12 @@ from kp_proto.wire.cycle_pb2 import Plan, Reply, Round, SignedKey
 
 NOT_CONNECTED = "it is not connected"
 
+_OFFERS_PER_MEMBER = 4  # every loss voids a round that the others have paid for
+
 _REFUSALS = {
     cycle_pb2.REFUSAL_POLICY: "its privacy policy does not allow this model",
     cycle_pb2.REFUSAL_ENCODER: "it has another text encoder",
     cycle_pb2.REFUSAL_INVALID: "it found that the plan or round breaks a rule",
-    cycle_pb2.REFUSAL_NO_KEY: "it no longer holds its key for this cycle",
     cycle_pb2.REFUSAL_INTERNAL: "it failed, and its own log says why",
     cycle_pb2.REFUSAL_HOURS: "it is outside the hours in which it trains",
 }
@@ -44,6 +48,10 @@ class CycleError(KPError):
 
 class _RefusalError(ProtocolError):
     pass
+
+
+class _AbsenceError(ProtocolError):
+    """The member went away or restarted, which is no reason to keep it out."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +78,10 @@ class Cycle:
         self.refused: dict[str, str] = {}
         self.left_out: dict[str, str] = {}
         """Why each member is not in the cohort, refusals included."""
+        self.answered: Counter[str] = Counter()
+        """The rounds for which each member sent a valid update."""
+        self._absent: set[str] = set()
+        self._offers: Counter[str] = Counter()
         self._shape, self._optimiser = shape, optimiser
         self._plan_hash = hash_plan(self.plan)
         self._round_hash = b""
@@ -87,25 +99,46 @@ class Cycle:
     def dropped(self) -> list[str]:
         return [name for name in self.members if name in self.left_out]
 
+    @property
+    def has_quorum(self) -> bool:
+        return len(self._seats) >= MIN_COHORT
+
     def choose(self, members: Collection[Member], online: Collection[Member]) -> list[Member]:
-        """Those who can be asked now. Leaving the others out beforehand saves a void round."""
-        self.left_out |= {member.name: NOT_CONNECTED for member in members if member not in online}
+        """Those who can be offered the plan now."""
+        self._note_absent(members, online)
         chosen = [member for member in members if member in online]
         self._require(len(chosen))
         return chosen
 
     def take_keys(self, asked: Collection[Member], replies: Mapping[str, bytes]) -> None:
-        for member in sorted(asked, key=lambda member: member.identity):
+        """Seat those who answered an offer, at the start or on their return."""
+        for member in asked:
+            self._offers[member.name] += 1
+            self._absent.discard(member.name)
             try:
                 key = self._verified_key(member, _answer(replies.get(member.name), "key").key)
-                self._seats.append(_Seat(member, key))
             except ProtocolError as error:
                 self._leave_out(member, error)
-        self.members = sorted(member.name for member in self.cohort)
+            else:
+                self._seats.append(_Seat(member, key))
+                self.left_out.pop(member.name, None)
+        self._seats.sort(key=lambda seat: seat.member.identity)
+        self.members = sorted({*self.members, *(member.name for member in self.cohort)})
+
+    def keep(self, online: Collection[Member]) -> None:
+        """Leave out those who have gone since the last round, which saves a void one."""
+        self._note_absent(self.cohort, online)
+        self._seats = [seat for seat in self._seats if seat.member in online]
+
+    def may_return(self) -> set[str]:
+        """The absent members that will be offered the plan again."""
+        if self.has_quorum and 4 * self.void_rounds > self.plan.rounds:
+            return set()  # the others have lost enough rounds
+        return {name for name in self._absent if self._offers[name] < _OFFERS_PER_MEMBER}
 
     def next_round(self, online: Collection[Member]) -> Round:
-        self.choose(self.cohort, online)
-        self._seats = [seat for seat in self._seats if seat.member in online]
+        self.keep(online)
+        self._require(len(self._seats))
         self.rounds += 1
         round_ = Round(
             plan_hash=self._plan_hash,
@@ -123,6 +156,7 @@ class Cycle:
                 update = _answer(replies.get(member.name), "update").update
                 verify_update(update, member.identity, self._round_hash, size)
                 updates.append(update.values)
+                self.answered[member.name] += 1
             except ProtocolError as error:
                 self._leave_out(member, error)
         if len(updates) < len(self._seats):
@@ -143,8 +177,17 @@ class Cycle:
         weights = self._shape.encode(self._optimiser.result()) if self.used_rounds else None
         return Draft(self._shape, weights, self.rounds, self.plan.rounds, self._optimiser.signal())
 
+    def attendance(self) -> dict[str, Attendance]:
+        names = sorted({*self.members, *self.left_out})
+        return {name: Attendance(self.answered[name], self.left_out.get(name)) for name in names}
+
     def absences(self) -> str:
         return "; ".join(f"{name}: {reason}" for name, reason in sorted(self.left_out.items()))
+
+    def _note_absent(self, members: Collection[Member], online: Collection[Member]) -> None:
+        for member in members:
+            if member not in online:
+                self._leave_out(member, _AbsenceError(NOT_CONNECTED))
 
     def _require(self, size: int) -> None:
         if size < MIN_COHORT:
@@ -153,6 +196,8 @@ class Cycle:
 
     def _leave_out(self, member: Member, error: ProtocolError) -> None:
         self.left_out[member.name] = str(error)
+        if isinstance(error, _AbsenceError):
+            self._absent.add(member.name)
         if isinstance(error, _RefusalError):
             self.refused[member.name] = str(error)
 
@@ -171,13 +216,15 @@ class Cycle:
 
 def _answer(body: bytes | None, expected: str) -> Reply:
     if body is None:
-        raise ProtocolError("it went away or did not answer in time")
+        raise _AbsenceError("it went away or did not answer in time")
     try:
         reply = Reply.FromString(body)
     except DecodeError:
         raise ProtocolError("its reply cannot be read") from None
     if reply.refusal == cycle_pb2.REFUSAL_VERSION:
         raise _RefusalError(version_mismatch(node=reply.protocol, coordinator=PROTOCOL))
+    if reply.refusal == cycle_pb2.REFUSAL_NO_KEY:
+        raise _AbsenceError("it no longer holds its key for this cycle")
     if reply.HasField("refusal"):
         raise _RefusalError(_REFUSALS.get(reply.refusal, "it refused for a reason that this release lacks"))
     if reply.WhichOneof("answer") != expected:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
@@ -28,7 +28,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    """A cycle that published a model. `members` began it, and `rounds` counts the void ones too.
+    """A cycle that published a model. `members` took part in it, and `rounds` counts the void ones too.
 
     A round is void when a reply is missing, or when its sum is impossible.
     """
@@ -44,6 +44,25 @@ class Report:
     refused: dict[str, str]
     seconds_per_round: float
     offer_seconds: float
+
+
+@dataclass(frozen=True)
+class Attendance:
+    """One member's part in a cycle: the rounds that it answered, and why it was missing at the end."""
+
+    rounds: int
+    absence: str | None
+
+
+@dataclass(frozen=True)
+class Past:
+    """A cycle that has ended. `version` is the one that it published, if any."""
+
+    model: str
+    finished_at: str
+    version: int | None
+    error: str | None
+    attendance: dict[str, Attendance]
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,24 @@ def claim(database: Database) -> Request | None:
 
 def note_progress(database: Database, id_: int, line: str) -> None:
     database.execute("UPDATE cycles SET progress = ? WHERE id = ?", [line, id_])
+
+
+def note_attendance(database: Database, id_: int, attendance: Mapping[str, Attendance]) -> None:
+    stored = json.dumps({name: asdict(part) for name, part in attendance.items()})
+    database.execute("UPDATE cycles SET attendance = ? WHERE id = ?", [stored, id_])
+
+
+def recent(database: Database, count: int) -> list[Past]:
+    """The last cycles that were started, newest first."""
+    rows = database.execute(
+        """SELECT model, finished_at, json_extract(report, '$.version'), error, coalesce(attendance, '{}')
+           FROM cycles WHERE finished_at IS NOT NULL AND started_at IS NOT NULL ORDER BY id DESC LIMIT ?""",
+        [count],
+    )
+    return [
+        Past(model, at, version, error, {name: Attendance(**part) for name, part in json.loads(parts).items()})
+        for model, at, version, error, parts in rows
+    ]
 
 
 def finish(database: Database, id_: int, report: Report | None, error: str | None) -> None:

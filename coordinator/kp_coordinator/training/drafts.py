@@ -1,13 +1,21 @@
-"""A cycle's model so far. Nodes have paid for its rounds, so it is published however the cycle ends."""
+"""A cycle's model so far. Nodes have paid for its rounds, so it is kept however the cycle ends.
+
+A model from a few rounds is a poor one. So one that stopped in its first half is not published: it is held,
+and the next cycle starts from it, with the budget that is left.
+"""
 
 import json
 import logging
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from kp_coordinator.training import models, timetable
 from kp_proto.advisor import Shape
+from kp_proto.layout import Weights
 from kp_runtime.database import Database
+
+_ENOUGH = 0.5
 
 _log = logging.getLogger(__name__)
 
@@ -29,13 +37,33 @@ def save(database: Database, cycle: int, draft: Draft) -> None:
     )
 
 
+def starting_weights(database: Database, model: str, shape: Shape) -> Weights | None:
+    """What the model's next cycle starts from."""
+    if held := _held(database, model):
+        old, weights = Shape(tuple(json.loads(held["tools"])), held["encoder"]), held["weights"]
+    elif last := models.latest(database, model):
+        old, weights = Shape(tuple(last.tools), last.encoder), last.weights
+    else:
+        return None
+    return shape.carry_over(old, old.decode(weights))
+
+
 def publish(database: Database, cycle: int, draft: Draft) -> models.Record | None:
-    """Account for the cycle in the timetable, and publish its model if it has one."""
+    """Account for the cycle in the timetable, and publish its model if it has got far enough."""
     with database.transaction():
         database.execute("DELETE FROM drafts WHERE cycle = ?", [cycle])
         (row,) = database.rows("SELECT model, requested_at FROM cycles WHERE id = ?", [cycle])
         name, record = row["model"], None
-        if draft.weights is not None:
+        held = _held(database, name)
+        share = draft.rounds / draft.planned_rounds + (held["share"] if held else 0)
+        if draft.weights is not None and share <= _ENOUGH:
+            shape, base = draft.shape, models.find(database, name).version
+            database.execute(
+                "INSERT OR REPLACE INTO held_drafts VALUES (?, ?, ?, ?, ?, ?)",
+                [name, base, json.dumps(shape.tools), shape.encoder, draft.weights, share],
+            )
+        elif draft.weights is not None:
+            database.execute("DELETE FROM held_drafts WHERE model = ?", [name])
             lost, notes = _changes(models.latest(database, name), draft.shape)
             if lost:
                 timetable.start_over(database, name)
@@ -49,10 +77,16 @@ def publish(database: Database, cycle: int, draft: Draft) -> models.Record | Non
 
 
 def publish_orphans(database: Database) -> None:
-    """Publish what a killed daemon had saved. The caller holds the daemon's lock."""
+    """Publish or hold what a killed daemon had saved. The caller holds the daemon's lock."""
     for cycle, tools, encoder, *rest in database.execute("SELECT * FROM drafts ORDER BY cycle").fetchall():
         if record := publish(database, cycle, Draft(Shape(tuple(json.loads(tools)), encoder), *rest)):
             _log.info("%s: published version %d from an interrupted cycle", record.model, record.version)
+
+
+def _held(database: Database, model: str) -> dict[str, Any] | None:
+    """The held draft, unless a rollback has replaced the version that it built on."""
+    query = "SELECT * FROM held_drafts WHERE model = ? AND base IS ?"
+    return next(iter(database.rows(query, [model, models.find(database, model).version])), None)
 
 
 def _changes(last: models.Version | None, shape: Shape) -> tuple[bool, list[str]]:

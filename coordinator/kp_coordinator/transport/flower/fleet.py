@@ -38,6 +38,7 @@ from kp_proto.limits import MAX_CALL_BYTES, MAX_MESSAGE_BYTES
 from kp_runtime.database import Database
 
 _PARK_SECONDS = 20  # Flower's client gives up after 30
+_HEARTBEAT_SECONDS = 10
 BODY_LIMITS = {
     "/v1/fleet/activate-node": MAX_CALL_BYTES,
     "/v1/fleet/deactivate-node": MAX_CALL_BYTES,
@@ -160,6 +161,7 @@ class _Desk:
             self._link.end(session, "lost its connection")
 
         watcher = asyncio.create_task(watch())
+        session.is_parked = True
         try:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PARK_SECONDS):
@@ -167,6 +169,7 @@ class _Desk:
                         session.bell.clear()
                         await session.bell.wait()
         finally:
+            session.is_parked = False
             watcher.cancel()
 
     def _push(self, session: Session, request: PushMessagesRequest, scope: Scope) -> Response:
@@ -181,6 +184,8 @@ class _Desk:
         if letter is None or letter.answered or letter.id != metadata.reply_to_message_id:
             # A retry or a late reply is no fault of the node's, and Flower would keep a record of each.
             return _answer(scope, PushMessagesResponse())
+        # Flower withholds the reply of a node whose heartbeat is overdue, as it is just after a stall.
+        self._link.state.acknowledge_node_heartbeat(session.node_id, _HEARTBEAT_SECONDS)
         try:
             return _answer(scope, fleet_handlers.push_messages(request, self._link.state))
         finally:

@@ -46,6 +46,8 @@ class LinkGrid(Grid):
     """Each node has one message outstanding at most. Content rides in the envelope, not the object store."""
 
     def __init__(self, link: Link, task: Task, run: Run) -> None:
+        self.longest_wait = math.inf
+        """Seconds. Flower's Strategy has one timeout for all its rounds, and this shortens it for some."""
         self._link, self._task, self._run = link, task, run
         self._awaited: dict[str, tuple[Session, Letter]] = {}
 
@@ -95,13 +97,11 @@ class LinkGrid(Grid):
 
     def send_and_receive(self, messages: Iterable[Message], *, timeout: float | None = None) -> list[Message]:
         """Wait until each node has answered or is known to be gone."""
-        deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        deadline = time.monotonic() + min(self.longest_wait, math.inf if timeout is None else timeout)
         replies: list[Message] = []
         self.push_messages(messages)
         while self._awaited and not self._link.closed and (left := deadline - time.monotonic()) > 0:
-            task_handlers.send_task_heartbeat(
-                runtime_pb2.SendTaskHeartbeatRequest(), self._link.state, self._task
-            )
+            self.keep_alive()
             self._link.wait(self._settled, min(left, _TASK_HEARTBEAT_SECONDS))
             # Collect replies as they come: Flower withholds the reply of a node that has since gone.
             settled = self._settled()
@@ -110,6 +110,10 @@ class LinkGrid(Grid):
             self._forget(settled)
         self._forget(list(self._awaited))
         return replies
+
+    def keep_alive(self) -> None:
+        request = runtime_pb2.SendTaskHeartbeatRequest()
+        task_handlers.send_task_heartbeat(request, self._link.state, self._task)
 
     def _settled(self) -> list[str]:
         return [id_ for id_, (session, letter) in self._awaited.items() if letter.answered or session.ended]

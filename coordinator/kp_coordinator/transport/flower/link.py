@@ -41,6 +41,7 @@ class Session:
     member: Member
     letter: Letter | None = None
     ended: bool = False
+    is_parked: bool = False
     bell: asyncio.Event = field(default_factory=asyncio.Event)
     """Wakes the node's parked pull."""
 
@@ -76,6 +77,9 @@ class Link:
     def session(self, node_id: int) -> Session | None:
         return self._sessions.get(node_id)
 
+    def sessions(self) -> list[Session]:
+        return list(self._sessions.copy().values())
+
     def online(self) -> dict[int, Member]:
         return {node_id: session.member for node_id, session in self._sessions.copy().items()}
 
@@ -103,9 +107,12 @@ class Link:
                 self.end(session, "was revoked")
 
     def end_silent(self) -> None:
-        """End the sessions whose heartbeats, by Flower's reckoning, have stopped."""
+        """End the sessions whose heartbeats, by Flower's reckoning, have stopped.
+
+        A node that owes a reply has until the round's or the offer's timeout instead.
+        """
         for node in self.state.get_node_info(statuses=[NodeStatus.OFFLINE]):
-            if session := self.session(node.node_id):
+            if (session := self.session(node.node_id)) and not session.letter:
                 self.end(session, "fell silent")
 
     def close(self) -> None:

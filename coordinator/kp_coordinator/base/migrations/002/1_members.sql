@@ -9,3 +9,14 @@ ALTER TABLE members ADD COLUMN has_left INTEGER NOT NULL DEFAULT 0;
 
 -- JSON: for each member, the rounds that it answered and why it was missing at the end.
 ALTER TABLE cycles ADD COLUMN attendance TEXT;
+
+-- What a cycle that stopped early had learned on top of version `base`, for the next cycle to start from.
+-- `share` is the part of a whole cycle's rounds that has gone into it.
+CREATE TABLE held_drafts (
+    model TEXT PRIMARY KEY REFERENCES models,
+    base INTEGER,
+    tools TEXT NOT NULL,
+    encoder TEXT NOT NULL,
+    weights BLOB NOT NULL,
+    share REAL NOT NULL
+);
