@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -74,7 +75,12 @@ class Note:
         signature = self._signature(self.checkpoint.origin, _ED25519, identity)
         _verify(identity, signature, self.checkpoint.text, "node")
 
-    def verify_witness(self, witness: bytes) -> None:
+    def names_witness(self, witness: bytes) -> bool:
+        return bool(self._signature(WITNESS_NAME, _COSIGNATURE, witness))
+
+    def verify_witness(self, *witnesses: bytes) -> None:
+        """Raise unless one of these keys cosigned it."""
+        witness = next(filter(self.names_witness, witnesses), b"")
         stamped = self._signature(WITNESS_NAME, _COSIGNATURE, witness)
         _verify(witness, stamped[8:], _cosigned_text(self.checkpoint, int.from_bytes(stamped[:8])), "witness")
 
@@ -95,8 +101,13 @@ def sign_receipt(receipt: Receipt, key: Ed25519PrivateKey) -> None:
     receipt.signature = sign(key, "receipt", *_receipt_parts(receipt))
 
 
-def verify_receipt(receipt: Receipt, witness: bytes) -> None:
-    verify(witness, receipt.signature, "receipt", *_receipt_parts(receipt))
+def verify_receipt(receipt: Receipt, witness: bytes, *earlier: bytes) -> None:
+    """Raise unless one of these keys signed it."""
+    parts = _receipt_parts(receipt)
+    for key in earlier:
+        with suppress(ProtocolError):
+            return verify(key, receipt.signature, "receipt", *parts)
+    return verify(witness, receipt.signature, "receipt", *parts)
 
 
 def _receipt_parts(receipt: Receipt) -> list[bytes]:

@@ -93,6 +93,10 @@ def restart(member, reply):
 
 
 def refuse(member, reply):
+    return Reply(refusal=REFUSAL_POLICY)
+
+
+def lose_key(member, reply):
     return Reply(refusal=REFUSAL_NO_KEY)
 
 
@@ -117,7 +121,7 @@ def hang_up(member, reply):
     member.pull()
 
 
-@pytest.mark.parametrize("fault", [leave, restart, hang_up, refuse, tamper, cut_short, answer_another_round])
+@pytest.mark.parametrize("fault", [leave, hang_up, refuse, tamper, cut_short, answer_another_round])
 def test_a_fault_costs_one_round(coordinator, federate, name, fault):
     *others, faulty = nodes = federate(coordinator, 4)
     faulty.script = at(2, fault)
@@ -186,28 +190,78 @@ def test_a_failed_cycle_says_who_refused_and_why(coordinator, federate, name):
     assert models.latest(coordinator.home.database, name) is None
 
 
-def test_a_cycle_that_falls_below_three_publishes_what_it_has(coordinator, federate, name):
+def test_a_cycle_that_falls_below_three_in_its_second_half_publishes_what_it_has(coordinator, federate, name):
     nodes = federate(coordinator, 3)
     nodes[2].script = at(3, leave)
     coordinator.add_model(name)
 
-    result = coordinator.run("train", name, "--rounds", 9, "--json")
+    result = coordinator.run("train", name, "--rounds", 5, "--json")
 
-    assert result.returncode == 1 and "published version 1 after 3 of 9 rounds" in result.stderr
+    assert result.returncode == 1 and "published version 1 after 3 of 5 rounds" in result.stderr
     assert json.loads(result.stdout)[0]["dropped"] == [nodes[2].name]
-    assert nodes[0].fetch(name).weights == expected_weights(9, {1: nodes, 2: nodes})
+    assert nodes[0].fetch(name).weights == expected_weights(5, {1: nodes, 2: nodes})
 
 
-def test_a_silent_node_is_dropped_at_the_timeout_and_is_in_the_next_cycle(deployment, federate):
-    nodes = federate(deployment.init(round_timeout_seconds=2, rounds=2).start(), 4)
-    nodes[0].script = lambda member, number, reply: None if member.plan.model == "a" and number else reply
+def test_a_cycle_that_stops_early_publishes_nothing_and_the_next_goes_on_from_it(coordinator, federate, name):
+    nodes = federate(coordinator, 3)
+    nodes[2].script = at(2, refuse)
+    coordinator.add_model(name)
+
+    result = coordinator.run("train", name, "--rounds", 9)
+
+    assert result.returncode == 1 and "2 of 9 rounds are too few to publish" in result.stderr
+    assert models.latest(coordinator.home.database, name) is None
+
+    nodes[2].script = lambda member, number, reply: reply
+    coordinator.json("train", name, "--rounds", 2)
+    start = SHAPE.decode(expected_weights(9, {1: nodes}))
+    assert nodes[0].fetch(name).weights == expected_weights(2, {1: nodes, 2: nodes}, start)
+
+
+@pytest.mark.slow
+def test_a_member_that_returns_takes_part_again_under_a_fresh_key(deployment, federate):
+    nodes = federate(deployment.init(round_timeout_seconds=5).start(), 4)
     deployment.add_model("a")
-    deployment.add_model("b")
+    for fault in (restart, lose_key, lambda *_: None):
+        nodes[0].rounds.clear()
+        nodes[3].script = at(2, fault)
 
-    first, second = deployment.json("train")
+        (report,) = deployment.json("train", "--rounds", 4)
 
-    assert (first["model"], first["void_rounds"], first["dropped"]) == ("a", 1, [nodes[0].name])
-    assert (second["model"], second["void_rounds"], second["members"]) == ("b", 0, names(nodes))
+        assert (report["void_rounds"], report["dropped"]) == (1, [])
+        assert [len(round_.cohort) for round_ in nodes[0].rounds] == [4, 4, 4, 4]
+        assert len({key.key for round_ in nodes[0].rounds for key in round_.cohort}) == 5
+        if fault is restart:
+            assert nodes[0].fetch("a").weights == expected_weights(4, dict.fromkeys((1, 3, 4), nodes))
+
+
+@pytest.mark.slow
+def test_three_members_wait_for_one_but_not_for_ever_or_once_it_is_revoked(deployment, federate):
+    nodes = federate(deployment.init().start(), 3)
+    deployment.add_model("a")
+    database = deployment.home.database
+
+    def train_until_waiting():
+        training = deployment.spawn("train", "--rounds", 20, "--json")
+        next(line for line in training.stderr if f"600 s for {nodes[2].name} to return" in line)
+        return training
+
+    nodes[2].script = at(2, leave)
+    training = train_until_waiting()
+    nodes[2].stopped.clear()
+    nodes[2].serve()
+    (report,) = json.loads(finished(training).stdout)
+    assert (report["rounds"], report["void_rounds"], report["dropped"]) == (20, 1, [])
+
+    nodes[2].script = lambda member, number, reply: lose_key(member, reply) if number else reply
+    assert "a round needs 3 nodes" in deployment.run("train", "--rounds", 20).stderr
+    assert nodes[0].rounds[-1].number == 4
+
+    nodes[2].script = at(2, leave)
+    training = train_until_waiting()
+    members.revoke(database, nodes[2].name)
+    assert finished(training).returncode == 1
+    assert models.find(database, "a").version == 1
 
 
 def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(deployment, federate):
@@ -215,8 +269,8 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
     deployment.add_model("a")
     database = deployment.home.database
 
-    reached = stall(nodes[0], 2)
-    training = deployment.spawn("train", "--json")
+    reached = stall(nodes[0], 3)
+    training = deployment.spawn("train", "--rounds", 3, "--json")
     assert reached.wait(60)
     deployment.daemon.send_signal(signal.SIGTERM)
     assert deployment.daemon.wait(15) == 0
@@ -224,6 +278,7 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
     assert result.returncode == 1 and "the coordinator stopped; published version 1" in result.stderr
     assert json.loads(result.stdout)[0]["dropped"] == []
     assert "Traceback" not in deployment.log()
+    first = models.latest(database, "a").weights
 
     reached = stall(nodes[0], 2)
     deployment.start()
@@ -237,10 +292,11 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
 
     nodes[0].script = lambda member, number, reply: reply
     training = deployment.spawn("train", "--rounds", 2, "--json")
-    wait_until(lambda: models.find(database, "a").version == 3)
-    assert models.history(database, "a")[1].note == "stopped after 1 of 40 rounds"  # saved before the kill
+    wait_until(lambda: models.find(database, "a").version == 2)
+    saved_before_the_kill = expected_weights(40, {1: nodes}, SHAPE.decode(first))
     for node in nodes:  # it stays until each connected member has the model
         with node.channel(node.tls_key, node.certificate) as node.rpc:
-            assert node.fetch("a").version == 3
+            start = SHAPE.decode(saved_before_the_kill)
+            assert node.fetch("a").weights == expected_weights(2, {1: nodes, 2: nodes}, start)
     result = finished(training)
     assert result.returncode == 0 and json.loads(result.stdout)[0]["members"] == names(nodes)

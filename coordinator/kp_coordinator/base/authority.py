@@ -2,8 +2,12 @@
 
 A client's certificate only gets it through the TLS handshake: what it may do is decided by its row in the
 database. Only the server's own certificate is good for serving, so no member can pose as the coordinator.
+
+While it is being replaced there are two. The old one still vouches for the server, so that every member can
+connect and learn of the new one, which certifies the clients.
 """
 
+import secrets
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -20,11 +24,15 @@ from kp_runtime.files import write_private
 
 CERTIFICATE_LIFETIME = timedelta(days=825)
 
-_AUTHORITY, _SERVER = "authority.pem", "server.pem"  # each holds a key, then its certificate
+_AUTHORITY, _SERVER = "authority.pem", "server.pem"  # keys, each followed by its certificate
 _WITNESS = "witness.key"
 KEY_FILES = (_AUTHORITY, _SERVER, _WITNESS)
 _AUTHORITY_LIFETIME = timedelta(days=20 * 365)
 _CLOCK_SKEW = timedelta(hours=1)
+_HOSTS_KEPT = 8
+_PEM_END = b"-----END CERTIFICATE-----"
+
+_Pair = tuple[ec.EllipticCurvePrivateKey, x509.Certificate]
 
 
 def new_key() -> ec.EllipticCurvePrivateKey:
@@ -45,59 +53,95 @@ def renewal_time(server: x509.Certificate) -> datetime:
 class Authority:
     def __init__(self, home: Path) -> None:
         self._home = home
-        self._key, self.certificate = _read(home / _AUTHORITY)
+        self._pairs = _read(home / _AUTHORITY)
         self.witness_key = read_witness_key(home)
+
+    @property
+    def certificate(self) -> x509.Certificate:
+        """The authority that vouches for the server."""
+        return self._pairs[0][1]
+
+    @property
+    def certificates(self) -> list[x509.Certificate]:
+        """Every authority in use. The last one certifies clients."""
+        return [certificate for _, certificate in self._pairs]
+
+    @property
+    def is_being_replaced(self) -> bool:
+        return len(self._pairs) > 1
 
     @staticmethod
     def create(home: Path) -> None:
-        if (home / _AUTHORITY).exists():
-            return
-        write_private(home / _WITNESS, Ed25519PrivateKey.generate().private_bytes_raw())
-        key, name = new_key(), _name("KnowledgePulse federation")
-        builder = (
-            _builder(name, key.public_key(), datetime.now(UTC) + _AUTHORITY_LIFETIME, signs_certificates=True)
-            .issuer_name(name)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-        )
-        _write(home / _AUTHORITY, key, builder.sign(key, hashes.SHA256()))
+        if not (home / _AUTHORITY).exists():
+            write_private(home / _WITNESS, Ed25519PrivateKey.generate().private_bytes_raw())
+            _write(home / _AUTHORITY, _new_authority())
+
+    def replace_witness_key(self) -> None:
+        self.witness_key = Ed25519PrivateKey.generate()
+        write_private(self._home / _WITNESS, self.witness_key.private_bytes_raw())
+
+    def begin_replacement(self) -> None:
+        self._pairs.append(_new_authority())
+        _write(self._home / _AUTHORITY, *self._pairs)
+
+    def finish_replacement(self) -> None:
+        self._pairs = self._pairs[-1:]
+        _write(self._home / _AUTHORITY, *self._pairs)
 
     def certify_server(self, host: str) -> Path:
-        """Return the file of the server's key and certificate, renewed if due or for another host."""
+        """Return the file of the server's key and certificate, renewed if due or for another host.
+
+        It also names the last few hosts, so that a member that dials one of them is told of the new one.
+        """
         path = self._home / _SERVER
-        key, current = _read(path) if path.exists() else (new_key(), None)
+        key, current = _read(path)[0] if path.exists() else (new_key(), None)
         address = as_address(host)
-        names = x509.SubjectAlternativeName([x509.IPAddress(address) if address else x509.DNSName(host)])
-        if (
-            current
-            and current.extensions.get_extension_for_class(type(names)).value == names
-            and current.not_valid_before_utc <= datetime.now(UTC) < renewal_time(current)
-        ):
-            return path
-        expires = datetime.now(UTC) + CERTIFICATE_LIFETIME
-        builder = self._leaf("KnowledgePulse coordinator", key.public_key(), expires)
+        name: x509.GeneralName = x509.IPAddress(address) if address else x509.DNSName(host)
+        earlier: list[x509.GeneralName] = []
+        if current:
+            earlier += current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+            if current.issuer != self.certificate.subject:
+                key = new_key()  # whoever had the old authority's key had this one too
+            elif earlier[0] == name and current.not_valid_before_utc <= datetime.now(UTC) < renewal_time(current):
+                return path
+        names = x509.SubjectAlternativeName(list(dict.fromkeys([name, *earlier]))[:_HOSTS_KEPT])
+        builder = _leaf("coordinator", key.public_key(), datetime.now(UTC) + CERTIFICATE_LIFETIME)
         builder = builder.add_extension(names, critical=False)
-        _write(path, key, self._sign(builder, ExtendedKeyUsageOID.SERVER_AUTH))
+        _write(path, (key, _sign(builder, ExtendedKeyUsageOID.SERVER_AUTH, self._pairs[0])))
         return path
 
     def server_certificate(self) -> x509.Certificate:
-        return _read(self._home / _SERVER)[1]
+        return _read(self._home / _SERVER)[0][1]
 
     def certify_client(self, role: str, key: ec.EllipticCurvePublicKey, expires: datetime) -> bytes:
-        builder = self._leaf(f"KnowledgePulse {role}", key, expires)
-        return self._sign(builder, ExtendedKeyUsageOID.CLIENT_AUTH).public_bytes(Encoding.DER)
+        certificate = _sign(_leaf(role, key, expires), ExtendedKeyUsageOID.CLIENT_AUTH, self._pairs[-1])
+        return certificate.public_bytes(Encoding.DER)
 
-    def _leaf(self, name: str, key: ec.EllipticCurvePublicKey, expires: datetime) -> x509.CertificateBuilder:
-        issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-        return (
-            _builder(_name(name), key, expires, signs_certificates=False)
-            .issuer_name(self.certificate.subject)
-            .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
-            .add_extension(issuer, critical=False)
-        )
 
-    def _sign(self, builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier) -> x509.Certificate:
-        builder = builder.add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
-        return builder.sign(self._key, hashes.SHA256())
+def _new_authority() -> _Pair:
+    # A name of its own, since TLS libraries look an issuer up by name.
+    key, name = new_key(), _name(f"KnowledgePulse federation {secrets.token_hex(4)}")
+    builder = (
+        _builder(name, key.public_key(), datetime.now(UTC) + _AUTHORITY_LIFETIME, signs_certificates=True)
+        .issuer_name(name)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    )
+    return key, builder.sign(key, hashes.SHA256())
+
+
+def _leaf(role: str, key: ec.EllipticCurvePublicKey, expires: datetime) -> x509.CertificateBuilder:
+    builder = _builder(_name(f"KnowledgePulse {role}"), key, expires, signs_certificates=False)
+    return builder.add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+
+
+def _sign(builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier, issuer: _Pair) -> x509.Certificate:
+    key, certificate = issuer
+    return (
+        builder.issuer_name(certificate.subject)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
+        .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
+        .sign(key, hashes.SHA256())
+    )
 
 
 def _name(common_name: str) -> x509.Name:
@@ -130,8 +174,12 @@ def _builder(
     )
 
 
-def _read(path: Path) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate]:
-    pem = path.read_bytes()
+def _read(path: Path) -> list[_Pair]:
+    blocks = path.read_bytes().rstrip().removesuffix(_PEM_END).split(_PEM_END)
+    return [_parse(block + _PEM_END, path) for block in blocks]
+
+
+def _parse(pem: bytes, path: Path) -> _Pair:
     try:
         key = serialization.load_pem_private_key(pem, None)
         if isinstance(key, ec.EllipticCurvePrivateKey):
@@ -141,6 +189,10 @@ def _read(path: Path) -> tuple[ec.EllipticCurvePrivateKey, x509.Certificate]:
     raise ValidationError(f"{path} does not hold a key and its certificate: restore it from a backup")
 
 
-def _write(path: Path, key: ec.EllipticCurvePrivateKey, certificate: x509.Certificate) -> None:
-    pem = key.private_bytes(Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    write_private(path, pem + certificate.public_bytes(Encoding.PEM))
+def _write(path: Path, *pairs: _Pair) -> None:
+    blocks = (
+        key.private_bytes(Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+        + certificate.public_bytes(Encoding.PEM)
+        for key, certificate in pairs
+    )
+    write_private(path, b"".join(blocks))

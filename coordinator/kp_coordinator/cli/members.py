@@ -5,23 +5,35 @@ from typing import Annotated
 import typer
 
 from kp_coordinator.cli.context import open_home
-from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
+from kp_proto.errors import ValidationError
+from kp_runtime.terminal import JsonOption, print_fields, print_json, print_table, say, warn
 
 Name = Annotated[str, typer.Argument(help="The organisation, as every member will see it.")]
 
 
 def invite(
     context: typer.Context,
-    name: Name,
+    names: Annotated[
+        list[str], typer.Argument(metavar="NAME...", help="Each organisation, as every member will see it.")
+    ],
     hours: Annotated[float, typer.Option(help="How long the invitation lasts.")] = 72,
     as_json: JsonOption = False,
 ) -> None:
-    """Print a token that lets one node join, once."""
+    """Print a token that lets one node join, once. Several names give a line each, and a JSON list."""
     from kp_coordinator.membership import enrolment
 
-    token, expires_at = enrolment.invite(open_home(context), name, hours)
+    if len({name.casefold() for name in names}) < len(names):
+        raise ValidationError("a name is given twice")
+    home, invitations = open_home(context), []
+    with home.database.transaction():
+        for name in names:
+            token, expires_at = enrolment.invite(home, name, hours)
+            invitations.append({"name": name, "token": token, "expires_at": expires_at})
     if as_json:
-        print_json({"name": name, "token": token, "expires_at": expires_at})
+        print_json(invitations if len(names) > 1 else invitations[0])
+    elif len(names) > 1:
+        print_fields({invitation["name"]: invitation["token"] for invitation in invitations})
+        warn(f"Send each its token privately, for `kp-node join TOKEN`. It works once, until {expires_at}.")
     else:
         say(token)
         warn(f"Send this privately to {name}, for `kp-node join TOKEN`. It works once, until {expires_at}.")

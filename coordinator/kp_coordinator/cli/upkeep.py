@@ -49,3 +49,21 @@ def restore(
     warn("warning: members revoked since the backup are members again: `revoke` them before you `run`.")
     warn("Keys that a node has replaced since work again: `revoke` that node, and invite it anew.")
     warn("Open invitations have expired, and a node that joined since needs a new one.")
+
+
+def rotate_keys(
+    context: typer.Context,
+    finish: Annotated[
+        bool, typer.Option("--finish", help="Drop the old authority, once every member has the new one.")
+    ] = False,
+) -> None:
+    """Replace the certificate authority and the witness key, with the daemon stopped. Members follow."""
+    from kp_coordinator.membership import rotation
+
+    if finish:
+        rotation.finish(open_home(context))
+        say("The old authority is gone, and open invitations have expired. Make a new backup, and `run`.")
+    else:
+        rotation.begin(open_home(context))
+        say("Made new keys. Make a new backup, and `run`: members take them as they connect.")
+        say("Once `status` awaits nobody, stop the daemon and run `kp-coordinator rotate-keys --finish`.")

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from kp_coordinator.base.home import Home
 from kp_coordinator.daemon.metrics import Metrics
@@ -37,7 +38,7 @@ class _Attempt:
 class Trainer:
     def __init__(self, home: Home, link: Link, metrics: Metrics) -> None:
         self._database, self._settings, self._link = home.database, home.settings, link
-        self._metrics = metrics
+        self._home, self._metrics = home, metrics
         self._all_back_by = time.monotonic() + _RECONNECT_SECONDS
         self._unrecorded: _Attempt | None = None
 
@@ -60,18 +61,18 @@ class Trainer:
         request = attempt.request
         shape = Shape(tuple(models.find(self._database, request.model).tools), self._settings.encoder)
         rounds = request.rounds or self._settings.rounds
-        optimiser = self._optimiser(request.model, shape, rounds)
+        optimiser = Optimiser(shape.layout(), drafts.starting_weights(self._database, request.model, shape), rounds)
         cycle = attempt.cycle = Cycle(request.model, shape, optimiser, rounds)
         self._await_members(request)
         with open_run(self._link) as grid:
-            strategy = MaskedSum(cycle, self._link, self._round_teller(request, cycle))
+            strategy = MaskedSum(cycle, self._link, self._home, self._round_teller(request, cycle), partial(self._tell, request))
             self._tell(request, f"offering {rounds} rounds to {len(self._link.online())} nodes")
             offered = time.monotonic()
-            strategy.offer(grid, members.active(self._database), self._settings.offer_timeout_seconds)
+            strategy.offer(grid)
             started = time.monotonic()
             attempt.offer_seconds = started - offered
             try:
-                strategy.train(grid, self._settings.round_timeout_seconds)
+                strategy.train(grid)
             finally:
                 attempt.training_seconds = time.monotonic() - started
         if cycle.rounds == cycle.void_rounds:
@@ -97,6 +98,11 @@ class Trainer:
                 if error:
                     done = f"{cycle.rounds} of {cycle.plan.rounds} rounds"
                     error += f"; published version {report.version} after {done}"
+            elif cycle and cycle.used_rounds and error:
+                done = f"{cycle.rounds} of {cycle.plan.rounds} rounds"
+                error += f"; {done} are too few to publish, so the next cycle goes on from them"
+            if cycle:
+                cycle_queue.note_attendance(self._database, request.id, cycle.attendance())
             cycle_queue.finish(self._database, request.id, report, error)
         self._metrics.count_cycle(cycle, failed=error is not None)
         if cycle and cycle.left_out:
@@ -107,12 +113,6 @@ class Trainer:
             _log.warning("%s: %s", request.model, error)
         elif report:
             _log.info("%s: published version %d", request.model, report.version)
-
-    def _optimiser(self, name: str, shape: Shape, rounds: int) -> Optimiser:
-        if not (last := models.latest(self._database, name)):
-            return Optimiser(shape.layout(), None, rounds)
-        old = Shape(tuple(last.tools), last.encoder)
-        return Optimiser(shape.layout(), shape.carry_over(old, old.decode(last.weights)), rounds)
 
     def _await_members(self, request: Request) -> None:
         """Just after a start, a member that is not connected is probably about to be."""

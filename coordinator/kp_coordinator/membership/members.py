@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from kp_coordinator.base.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
-from kp_proto.limits import MAX_COHORT
+from kp_proto.limits import MAX_COHORT, MAX_NAME_LENGTH
 from kp_proto.roster import MAX_SUCCESSIONS
 from kp_proto.wire.membership_pb2 import Peer, Succession
 from kp_runtime.database import Database
@@ -29,8 +29,11 @@ class Member:
 class Standing:
     name: str
     identity: bytes | None
-    state: Literal["invited", "expired", "active", "revoked"]
+    state: Literal["invited", "expired", "active", "revoked", "left"]
     account: int | None
+    last_contact_at: str | None
+    version: str | None
+    issuer: str | None
 
 
 def active(database: Database) -> list[Member]:
@@ -99,14 +102,40 @@ def standings(database: Database) -> list[Standing]:
     """The latest standing of every name that was ever invited."""
     rows = database.execute(
         """SELECT name, identity, CASE
+               WHEN has_left THEN 'left'
                WHEN revoked_at IS NOT NULL THEN 'revoked'
                WHEN identity IS NOT NULL THEN 'active'
                WHEN invitation_expires_at <= ? THEN 'expired'
-               ELSE 'invited' END, account
+               ELSE 'invited' END, account, last_contact_at, version, issuer
            FROM members WHERE id IN (SELECT max(id) FROM members GROUP BY name) ORDER BY name""",
         [timestamp()],
     )
     return [Standing(*row) for row in rows]
+
+
+def note_contact(database: Database, member: Member, version: str, certificate: bytes) -> None:
+    issuer = x509.load_der_x509_certificate(certificate).issuer.rfc4514_string()
+    database.execute(
+        """UPDATE members SET (last_contact_at, version, issuer) = (?, ?, ?)
+           WHERE identity = ? AND revoked_at IS NULL""",
+        [timestamp(), version[:MAX_NAME_LENGTH] or None, issuer, member.identity],
+    )
+
+
+def expire_invitations(database: Database) -> None:
+    database.execute(
+        "UPDATE members SET invitation_expires_at = min(invitation_expires_at, ?) WHERE identity IS NULL",
+        [timestamp()],
+    )
+
+
+def leave(database: Database, certificate: bytes) -> None:
+    with database.transaction():
+        database.execute(
+            "UPDATE members SET revoked_at = ?, has_left = 1 WHERE identity = ? AND revoked_at IS NULL",
+            [timestamp(), by_certificate(database, certificate).identity],
+        )
+        advance_revision(database)
 
 
 def revoke(database: Database, name: str) -> None:

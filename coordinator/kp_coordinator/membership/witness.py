@@ -14,6 +14,8 @@ from kp_proto.errors import ConflictError, ProtocolError
 from kp_proto.wire.witness_pb2 import CosignRequest, CosignResponse, Receipt, Received, Testimony
 from kp_runtime.database import Database
 
+_RECEIPT_MICROSECONDS = limits.RECEIPT_DAYS * 86_400 * 10**6
+
 
 class Witness:
     def __init__(self, database: Database, key: Ed25519PrivateKey) -> None:
@@ -59,9 +61,17 @@ class Witness:
             )
         return CosignResponse(note=signed)
 
+    def cosign_again(self) -> None:
+        """After the key was replaced: put its signature on every checkpoint in place of the old one's."""
+        with self._database.transaction():
+            for origin, note in self._database.execute("SELECT origin, note FROM witnessed").fetchall():
+                signed = cosign("".join(note.splitlines(keepends=True)[:-1]), self._key, int(time.time()))
+                self._database.execute("UPDATE witnessed SET note = ? WHERE origin = ?", (signed, origin))
+
     def testify(self, identity: bytes, after: int) -> Testimony:
         if self.unsaved:
             self.save()
+        self._prune(identity, after)
         rows = self._database.execute(
             """SELECT number, sha256, time FROM received INDEXED BY received_by_identity
                WHERE identity = ? AND number > ? ORDER BY number LIMIT ?""",
@@ -73,6 +83,20 @@ class Witness:
             receipt = Receipt(identity=identity, last=rows[-1][0], messages=messages)
             sign_receipt(receipt, self._key)
         return Testimony(notes=self._notes(identity), receipt=receipt)
+
+    def _prune(self, identity: bytes, collected: int) -> None:
+        """Drop the messages that came long before the one up to which the member holds signed receipts.
+
+        A member cannot hasten this: it must name a message of its own, and the numbers are our clock's.
+        """
+        database, ours = self._database, "FROM received INDEXED BY received_by_identity WHERE identity = ?"
+        cutoff = collected - _RECEIPT_MICROSECONDS
+        if (
+            collected < 2**63
+            and database.value(f"SELECT 1 {ours} AND number = ?", (identity, collected))
+            and database.value(f"SELECT 1 {ours} AND number < ? LIMIT 1", (identity, cutoff))
+        ):
+            database.execute(f"DELETE {ours} AND number < ?", (identity, cutoff))
 
     def _notes(self, identity: bytes) -> list[str]:
         query = "SELECT note FROM witnessed WHERE identity = ?"

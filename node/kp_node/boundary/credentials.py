@@ -1,7 +1,6 @@
 """Renewing the node's certificate, and replacing its keys. Only public keys leave."""
 
 import shutil
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -25,14 +24,18 @@ _ROTATED = ("identity.pem", "tls.pem", "flower.pem")
 
 
 def renew_if_due(home: Home, coordinator: Coordinator) -> bool:
-    """Renew at half of the certificate's life, which leaves a node that is switched off a long time."""
+    """Renew at half of the certificate's life, which leaves a node that is switched off a long time.
+
+    Renew at once when the coordinator has a new authority.
+    """
     joined = coordinator.membership
     certificate = x509.load_pem_x509_certificate(joined.certificate)
     start, end = certificate.not_valid_before_utc, certificate.not_valid_after_utc
-    if datetime.now(UTC) < start + (end - start) / 2:
+    issuer = x509.load_pem_x509_certificates(joined.authority)[-1].subject
+    if certificate.issuer == issuer and datetime.now(UTC) < start + (end - start) / 2:
         return False
     answer = coordinator.call("Membership/Renew", RenewRequest(), EnrolResponse)
-    membership.save(home.db, replace(joined, certificate=_certificate_for(home.keys, answer)))
+    membership.update(home.db, certificate=_certificate_for(home.keys, answer))
     return True
 
 
@@ -49,7 +52,7 @@ def rotate(home: Home) -> str:
         if not certificate.exists():
             write_private(certificate, _request_rotation(home, joined, staged))
         if _key_of(certificate.read_bytes()) != _key_of(joined.certificate):
-            _install(home, joined, staged)
+            _install(home, staged)
         # The certificate goes last: for as long as any staged key is left, it shows that they are in use.
         for key in _ROTATED:
             (staged / key).unlink(missing_ok=True)
@@ -72,11 +75,11 @@ def _request_rotation(home: Home, joined: Membership, staged: Path) -> bytes:
         return _certificate_for(new, coordinator.call("Membership/Rotate", request, EnrolResponse))
 
 
-def _install(home: Home, joined: Membership, staged: Path) -> None:
+def _install(home: Home, staged: Path) -> None:
     for key in _ROTATED:
         write_private(home.path / KEYS / key, (staged / key).read_bytes())
     with home.db.transaction():
-        membership.save(home.db, replace(joined, certificate=(staged / _CERTIFICATE).read_bytes()))
+        membership.update(home.db, certificate=(staged / _CERTIFICATE).read_bytes())
         journal.record(home.db, "keys rotated", Keys.read(staged).fingerprint, {})
 
 

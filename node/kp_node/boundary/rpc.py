@@ -5,7 +5,7 @@ from typing import Any, Self, TypeVar
 
 import grpc
 from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
-from google.protobuf.message import Message
+from google.protobuf.message import DecodeError, Message
 
 from kp_node.base.keys import private_pem
 from kp_node.boundary.gate import Gate
@@ -36,9 +36,16 @@ _ERRORS: dict[grpc.StatusCode, type[KPError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: ValidationError,
     grpc.StatusCode.FAILED_PRECONDITION: ValidationError,
     grpc.StatusCode.NOT_FOUND: NotFoundError,
-    grpc.StatusCode.UNAVAILABLE: UnreachableError,
-    grpc.StatusCode.DEADLINE_EXCEEDED: UnreachableError,
-    grpc.StatusCode.CANCELLED: UnreachableError,
+}
+"""The statuses whose details the coordinator writes for people. Any other's are gRPC's own."""
+_UNREACHABLE = {
+    grpc.StatusCode.UNAVAILABLE: "it is down or cannot serve just now, or the way to it is broken",
+    grpc.StatusCode.DEADLINE_EXCEEDED: "it did not answer in time",
+    grpc.StatusCode.CANCELLED: "the call was broken off",
+}
+_FAILURES = {
+    grpc.StatusCode.UNIMPLEMENTED: "it does not know this call, so its release is older: upgrade it",
+    grpc.StatusCode.RESOURCE_EXHAUSTED: "the message or its answer is too large",
 }
 _LONGEST_WAIT_SECONDS = 86_400
 
@@ -65,13 +72,11 @@ class Coordinator:
         try:
             answer = send(body, timeout=timeout)
         except grpc.RpcError as error:
-            trailers: Any = error.trailing_metadata() or ()
-            if wait := dict(trailers).get("retry-after"):
-                raise RateLimitError(f"{self._address} asks this node to slow down", _seconds(wait)) from None
-            kind = _ERRORS.get(error.code(), ProtocolError)
-            verb = "cannot reach" if kind is UnreachableError else "refused by"
-            raise kind(f"{verb} {self._address}: {(error.details() or '')[:300]}") from None
-        parsed = response.FromString(answer)
+            raise self._explained(error) from None
+        try:
+            parsed = response.FromString(answer)
+        except DecodeError:
+            raise ProtocolError(f"the answer of {self._address} cannot be read") from None
         parsed.DiscardUnknownFields()  # nothing checks them, so they must not be stored
         return parsed
 
@@ -80,6 +85,17 @@ class Coordinator:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         self._channel.close()
+
+    def _explained(self, error: grpc.RpcError) -> KPError:
+        trailers: Any = error.trailing_metadata() or ()
+        if wait := dict(trailers).get("retry-after"):
+            return RateLimitError(f"{self._address} asks this node to slow down", _seconds(wait))
+        if kind := _ERRORS.get(error.code()):
+            return kind(f"refused by {self._address}: {(error.details() or '')[:300]}")
+        if cause := _UNREACHABLE.get(error.code()):
+            return UnreachableError(f"cannot reach {self._address}: {cause}. See `kp-node doctor`")
+        cause = _FAILURES.get(error.code(), "ask its operator what its log says")
+        return ProtocolError(f"a call to {self._address} failed: {cause}")
 
 
 def _seconds(text: str | bytes) -> float:

@@ -25,7 +25,7 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
         if not ledger.reaches(db, note.checkpoint):
             anchor.stop(home, f"the witness holds {note.checkpoint.size} entries that this ledger does not")
     old_size = next((note.checkpoint.size for note in seen if note.checkpoint.origin == current.origin), 0)
-    if current.size >= max(old_size, ledger.witnessed_size(db) + 1):
+    if current.size >= old_size and not _is_witnessed(home, current.size, coordinator.membership.witness):
         proof = ledger.consistency_proof(db, old_size, current.size)
         request = CosignRequest(note=current.signed(home.keys.identity), proof=proof)
         text = coordinator.call("Witness/Cosign", request, CosignResponse).note
@@ -34,7 +34,7 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
         note.verify_witness(coordinator.membership.witness)
         if note.checkpoint != current:
             raise ProtocolError("the witness cosigned another checkpoint")
-        db.execute("INSERT OR IGNORE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
+        db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
     for receipt in receipts(home, coordinator, db.value("SELECT coalesce(max(received), 0) FROM receipts")):
         if db.value("SELECT total(length(receipt)) FROM receipts") > _RECEIPT_BYTES * 2 * _room(home):
             raise ProtocolError("the coordinator has sent far more receipts than the node has sent messages")
@@ -67,6 +67,12 @@ def receipts(home: Home, coordinator: Coordinator, after: int) -> Iterator[Recei
             raise ProtocolError("the coordinator's receipts do not follow on from each other, or never end")
         after = receipt.last
         yield receipt
+
+
+def _is_witnessed(home: Home, size: int, witness: bytes) -> bool:
+    """Whether the witness's present key has cosigned a ledger of this size."""
+    note = home.db.value("SELECT note FROM checkpoints WHERE size >= ? ORDER BY size DESC LIMIT 1", (size,))
+    return size == 0 or (note is not None and Note.parse(note).names_witness(witness))
 
 
 def _room(home: Home) -> int:

@@ -12,6 +12,7 @@ class Membership:
     rpc_port: int
     fleet_port: int
     authority: bytes
+    """PEM. It holds two certificates while the coordinator replaces its own, the new one last."""
     certificate: bytes
     witness: bytes
 
@@ -34,3 +35,26 @@ def read(db: Database) -> Membership | None:
 
 def save(db: Database, membership: Membership) -> None:
     db.sql.table("membership").insert({"id": 1, **asdict(membership)}, replace=True)
+    _keep_witness_key(db)
+
+
+def update(db: Database, **changes: object) -> None:
+    """Change these fields alone, so that the daemon and a command cannot undo each other's changes."""
+    with db.transaction():
+        db.execute(f"UPDATE membership SET {', '.join(f'{name} = :{name}' for name in changes)}", changes)
+        _keep_witness_key(db)
+
+
+def end(db: Database) -> None:
+    """Forget the federation, and drop the messages that were admitted for it alone."""
+    db.execute("DELETE FROM membership")
+    db.execute("DELETE FROM outbox")
+
+
+def witness_keys(db: Database) -> list[bytes]:
+    """Every key that has witnessed this ledger, the latest first."""
+    return [key for (key,) in db.execute("SELECT key FROM witness_keys ORDER BY rowid DESC")]
+
+
+def _keep_witness_key(db: Database) -> None:
+    db.execute("INSERT OR REPLACE INTO witness_keys SELECT witness FROM membership")

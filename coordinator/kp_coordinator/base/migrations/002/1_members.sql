@@ -5,6 +5,7 @@ CREATE INDEX successions_by_member ON successions (member);
 -- `version` is the release that the member last said it runs. One that left by itself is also revoked.
 ALTER TABLE members ADD COLUMN last_contact_at TEXT;
 ALTER TABLE members ADD COLUMN version TEXT;
+ALTER TABLE members ADD COLUMN issuer TEXT;  -- of the certificate that it last showed
 ALTER TABLE members ADD COLUMN has_left INTEGER NOT NULL DEFAULT 0;
 
 -- JSON: for each member, the rounds that it answered and why it was missing at the end.
