@@ -30,6 +30,8 @@ MAX_DELTA = 1e-3  # Largest δ of a skill
 # Cycles
 MIN_COHORT = 3  # Fewest nodes in a round
 MAX_COHORT = 1000  # Most nodes in a round
+MAX_SUCCESSIONS = 8  # Key rotations of one member that a pin follows at once
+MAX_OFFERS_PER_CYCLE = 4  # Times that one member is offered a cycle: at its start, and on each return
 MAX_ROUNDS = 200  # Rounds in a cycle
 MAX_MODELS = 1000  # Shared models in a federation
 MAX_TOOLS = 1000  # Tools in a skill or a shared model
@@ -45,6 +47,8 @@ MAX_MODEL_VERSIONS = 20  # Versions of a model that the coordinator keeps
 
 # The ledger
 MAX_EPOCHS = 1000  # Epochs of one ledger that the coordinator witnesses
+MAX_WITNESS_KEYS = 100  # Witness keys that a node takes in its life
+RECEIPT_DAYS = 400  # Days that the coordinator keeps its record of messages whose receipts were collected
 MAX_RECEIPT_MESSAGES = 10_000  # Messages in one receipt
 MAX_UNLISTED_RECEIPTS = 1_000_000  # Messages that a node takes receipts for beyond the size of its ledger
 MAX_AUDIT_LINE_BYTES = 64 * KIB  # One line of an audit export

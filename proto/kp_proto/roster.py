@@ -14,7 +14,6 @@ from kp_proto.wire.membership_pb2 import Succession
 # With 200 bits, that takes 2¹⁰⁰ hashes.
 _FINGERPRINT_BYTES = 25
 _GROUP = 5
-MAX_SUCCESSIONS = 8
 _LOOKALIKES = str.maketrans("01", "ol")  # base32 has neither digit
 
 

@@ -16,7 +16,9 @@ def shared_daemon(tmp_path_factory):
     # Timeouts longer than any test may last: a test passes only if nothing waits for them.
     deployment = Deployment(tmp_path_factory.mktemp("coordinator"))
     try:
-        yield deployment.init(round_timeout_seconds=600, offer_timeout_seconds=600, rejoin_timeout_seconds=0).start()
+        yield deployment.init(
+            round_timeout_seconds=600, offer_timeout_seconds=600, rejoin_timeout_seconds=0
+        ).start()
         assert "Traceback" not in deployment.log()
         assert not list(deployment.user_home.iterdir()), "something was written outside the home"
     finally:

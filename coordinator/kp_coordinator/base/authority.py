@@ -102,7 +102,9 @@ class Authority:
             earlier += current.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
             if current.issuer != self.certificate.subject:
                 key = new_key()  # whoever had the old authority's key had this one too
-            elif earlier[0] == name and current.not_valid_before_utc <= datetime.now(UTC) < renewal_time(current):
+            elif earlier[0] == name and current.not_valid_before_utc <= datetime.now(UTC) < renewal_time(
+                current
+            ):
                 return path
         names = x509.SubjectAlternativeName(list(dict.fromkeys([name, *earlier]))[:_HOSTS_KEPT])
         builder = _leaf("coordinator", key.public_key(), datetime.now(UTC) + CERTIFICATE_LIFETIME)
@@ -134,7 +136,9 @@ def _leaf(role: str, key: ec.EllipticCurvePublicKey, expires: datetime) -> x509.
     return builder.add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
 
 
-def _sign(builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier, issuer: _Pair) -> x509.Certificate:
+def _sign(
+    builder: x509.CertificateBuilder, purpose: x509.ObjectIdentifier, issuer: _Pair
+) -> x509.Certificate:
     key, certificate = issuer
     return (
         builder.issuer_name(certificate.subject)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from kp_coordinator.cli import members, pool, scheduling, service, training, upkeep
+from kp_coordinator.cli import members, pool, scheduling, service, status, training, upkeep
 from kp_runtime import terminal
 
 app = terminal.new_app(
@@ -24,10 +24,11 @@ def choose_home(
     context.obj = home.expanduser()
 
 
-for command in (service.init, service.run, service.status, members.invite, members.members, members.revoke):
+for command in (service.init, service.run, status.status, members.invite, members.members, members.revoke):
     app.command()(command)
 for upkeep_command in (training.train, scheduling.schedule, upkeep.doctor, upkeep.backup, upkeep.restore):
     app.command()(upkeep_command)
+app.command()(upkeep.rotate_keys)
 app.add_typer(training.models_app, name="models")
 app.add_typer(pool.pool_app, name="pool")
 

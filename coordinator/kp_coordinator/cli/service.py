@@ -2,7 +2,6 @@
 
 import signal
 import sys
-from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -43,10 +42,12 @@ def init(
     choices["encoder"] = encoder and encoder_id_of(encoder)
     home = initialise(context.obj, {key: value for key, value in choices.items() if value is not None})
     if as_json:
-        print_json(_addresses(home))
+        print_json(addresses(home))
     else:
-        print_fields(_addresses(home))
-        say("Next: `kp-coordinator run`, and `kp-coordinator invite NAME` for each organisation.")
+        print_fields(addresses(home))
+        say(
+            "Next, with `kp-coordinator`: `models add SKILL.md`, `schedule CRON`, `invite NAME...` and `run`."
+        )
 
 
 def run(context: typer.Context) -> None:
@@ -59,36 +60,7 @@ def run(context: typer.Context) -> None:
     running.run(open_home(context))
 
 
-def status(context: typer.Context, as_json: JsonOption = False) -> None:
-    """Show whether the daemon is serving, who is connected, and when it will next train."""
-    from kp_coordinator.base.authority import read_witness_key
-    from kp_coordinator.membership import members
-    from kp_coordinator.pool import catalogue
-    from kp_coordinator.training import cycle_queue, models, timetable
-    from kp_proto.identity import fingerprint, identity_of
-
-    home = open_home(context)
-    online = home.online()
-    facts = {
-        "running": online is not None,
-        **_addresses(home),
-        "witness_fingerprint": fingerprint(identity_of(read_witness_key(home.path))),
-        "members": len(members.active(home.database)),
-        "online": online or [],
-        "models": len(models.listings(home.database)),
-        "pool": catalogue.size(home.database),
-        "training": online is not None and cycle_queue.is_busy(home.database),
-    }
-    overview = asdict(timetable.overview(home.database))
-    if as_json:
-        print_json(facts | overview)
-    else:
-        answers = {key: "yes" if value else "no" for key, value in facts.items() if isinstance(value, bool)}
-        plans = {key: value for key, value in overview.items() if value is not None} or {"schedule": "off"}
-        print_fields(facts | answers | {"online": ", ".join(online or ["none"])} | plans)
-
-
-def _addresses(home: "Home") -> dict[str, object]:
+def addresses(home: "Home") -> dict[str, object]:
     from kp_proto.encoders import encoder_name
 
     return {

@@ -66,7 +66,7 @@ class _Daemon:
         self._authority = Authority(home.path)
         self._link = Link()
         self._witness = Witness(home.database, self._authority.witness_key)
-        self._membership = Membership(home.database, self._authority, self._witness, home.settings.encoder)
+        self._membership = Membership(home.database, self._authority, self._witness, home.settings)
         self._certificate = ServerCertificate(self._authority, home.settings.host)
         self._supervisor, self._stopping = Supervisor(_describe, _LONGEST_RETRY_SECONDS), asyncio.Event()
         self._metrics = Metrics(self._supervisor)

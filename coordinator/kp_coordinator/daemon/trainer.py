@@ -61,11 +61,19 @@ class Trainer:
         request = attempt.request
         shape = Shape(tuple(models.find(self._database, request.model).tools), self._settings.encoder)
         rounds = request.rounds or self._settings.rounds
-        optimiser = Optimiser(shape.layout(), drafts.starting_weights(self._database, request.model, shape), rounds)
+        optimiser = Optimiser(
+            shape.layout(), drafts.starting_weights(self._database, request.model, shape), rounds
+        )
         cycle = attempt.cycle = Cycle(request.model, shape, optimiser, rounds)
         self._await_members(request)
         with open_run(self._link) as grid:
-            strategy = MaskedSum(cycle, self._link, self._home, self._round_teller(request, cycle), partial(self._tell, request))
+            strategy = MaskedSum(
+                cycle,
+                self._link,
+                self._home,
+                self._round_teller(request, cycle),
+                partial(self._tell, request),
+            )
             self._tell(request, f"offering {rounds} rounds to {len(self._link.online())} nodes")
             offered = time.monotonic()
             strategy.offer(grid)

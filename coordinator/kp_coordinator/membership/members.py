@@ -10,8 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from kp_coordinator.base.schema import advance_revision
 from kp_proto.clock import timestamp
 from kp_proto.errors import AuthenticationError, ForbiddenError, NotFoundError
-from kp_proto.limits import MAX_COHORT, MAX_NAME_LENGTH
-from kp_proto.roster import MAX_SUCCESSIONS
+from kp_proto.limits import MAX_COHORT, MAX_SUCCESSIONS
 from kp_proto.wire.membership_pb2 import Peer, Succession
 from kp_runtime.database import Database
 
@@ -116,9 +115,9 @@ def standings(database: Database) -> list[Standing]:
 def note_contact(database: Database, member: Member, version: str, certificate: bytes) -> None:
     issuer = x509.load_der_x509_certificate(certificate).issuer.rfc4514_string()
     database.execute(
-        """UPDATE members SET (last_contact_at, version, issuer) = (?, ?, ?)
+        """UPDATE members SET (last_contact_at, version, issuer) = (?, coalesce(?, version), ?)
            WHERE identity = ? AND revoked_at IS NULL""",
-        [timestamp(), version[:MAX_NAME_LENGTH] or None, issuer, member.identity],
+        [timestamp(), version or None, issuer, member.identity],
     )
 
 

@@ -25,8 +25,6 @@ def begin(home: Home) -> None:
 
 def awaited(home: Home, authority: Authority) -> list[str]:
     """The members that have not connected under the new authority yet."""
-    if not authority.is_being_replaced:
-        return []
     newest = authority.certificates[-1].subject.rfc4514_string()
     standings = members.standings(home.database)
     return [one.name for one in standings if one.state == "active" and one.issuer != newest]

@@ -22,14 +22,12 @@ from kp_proto.advisor import KIND, Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
-from kp_proto.limits import MAX_IMPOSSIBLE_ROUNDS, MIN_COHORT
+from kp_proto.limits import MAX_IMPOSSIBLE_ROUNDS, MAX_OFFERS_PER_CYCLE, MIN_COHORT
 from kp_proto.masking import unmask
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round, SignedKey
 
 NOT_CONNECTED = "it is not connected"
-
-_OFFERS_PER_MEMBER = 4  # every loss voids a round that the others have paid for
 
 _REFUSALS = {
     cycle_pb2.REFUSAL_POLICY: "its privacy policy does not allow this model",
@@ -37,6 +35,9 @@ _REFUSALS = {
     cycle_pb2.REFUSAL_INVALID: "it found that the plan or round breaks a rule",
     cycle_pb2.REFUSAL_INTERNAL: "it failed, and its own log says why",
     cycle_pb2.REFUSAL_HOURS: "it is outside the hours in which it trains",
+    cycle_pb2.REFUSAL_PEERS: "it has pinned too few of the other members: see `kp-node peers` there",
+    cycle_pb2.REFUSAL_MODEL: "it has not accepted this model or mapped its tools: see `kp-node status` there",
+    cycle_pb2.REFUSAL_LIMIT: "it has joined as many cycles today as it allows",
 }
 
 
@@ -131,10 +132,10 @@ class Cycle:
         self._seats = [seat for seat in self._seats if seat.member in online]
 
     def may_return(self) -> set[str]:
-        """The absent members that will be offered the plan again."""
+        """The absent members that will be offered the plan again. Every loss voids a round for all."""
         if self.has_quorum and 4 * self.void_rounds > self.plan.rounds:
             return set()  # the others have lost enough rounds
-        return {name for name in self._absent if self._offers[name] < _OFFERS_PER_MEMBER}
+        return {name for name in self._absent if self._offers[name] < MAX_OFFERS_PER_CYCLE}
 
     def next_round(self, online: Collection[Member]) -> Round:
         self.keep(online)

@@ -115,7 +115,9 @@ def recent(database: Database, count: int) -> list[Past]:
         [count],
     )
     return [
-        Past(model, at, version, error, {name: Attendance(**part) for name, part in json.loads(parts).items()})
+        Past(
+            model, at, version, error, {name: Attendance(**part) for name, part in json.loads(parts).items()}
+        )
         for model, at, version, error, parts in rows
     ]
 

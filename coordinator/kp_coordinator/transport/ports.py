@@ -47,8 +47,8 @@ class ServerCertificate:
             self._pem = pem
 
     def for_grpc(self) -> grpc.ServerCertificateConfiguration:
-        authority = self._authority.certificate.public_bytes(Encoding.PEM)
-        return grpc.ssl_server_certificate_configuration([(self._pem, self._pem)], authority)
+        authorities = b"".join(one.public_bytes(Encoding.PEM) for one in self._authority.certificates)
+        return grpc.ssl_server_certificate_configuration([(self._pem, self._pem)], authorities)
 
 
 @asynccontextmanager

@@ -24,10 +24,10 @@ _INVITE_AGAIN = (
     "ask the coordinator's operator to revoke this member and invite it again, then run `kp-node join`"
 )
 _REMEDIES: dict[Stage, str] = {
-    "dns": "check the name, and this machine's resolver",
+    "dns": "check this machine's resolver; if the coordinator has moved, run `kp-node reconnect HOST`",
     "tcp": "check that the coordinator is running, and that the firewall lets this machine dial that port",
     "proxy": "check federation.proxy or HTTPS_PROXY, and that the proxy allows CONNECT to that port",
-    "tls name": "the coordinator's `host` is not the name that this node dials: restore it, or join again",
+    "tls name": "ask its operator for the coordinator's `host`, and run `kp-node reconnect HOST`",
     "tls expiry": "check this machine's date; if it is right, restart the coordinator, which renews it",
     "clock": "the coordinator's certificate is not valid yet: set both clocks by NTP",
     "tls": "something other than the coordinator answers there; exempt it from TLS inspection",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any, BinaryIO, Literal
 
@@ -58,7 +59,7 @@ def export(home: Home, path: Path, since: str | None = None, until: str | None =
         since=since,
         until=until,
         node_keys=[identity.hex() for identity in anchor.identities(home).values()],
-        witness_key=joined.witness.hex() if joined else None,
+        witness_key=next((key.hex() for key in membership.witness_keys(db)), None),
         before=first - 1,
         frontier=[value.hex() for value in ledger.frontier(db, first - 1).hashes],
     )
@@ -105,22 +106,24 @@ def verify_file(path: Path) -> Findings:
 
 def _lines(home: Home, header: _Header, own: str, last: int) -> Iterator[str]:
     db, period = home.db, (header.before, last)
+    # A reader can check only the witness's present key, whose first checkpoint covers all that went before.
+    witness = bytes.fromhex(header.witness_key or "")
     yield header.model_dump_json()
     yield _line(checkpoint=own)
     for (note,) in db.execute("SELECT note FROM checkpoints WHERE size > ? AND size <= ?", period):
-        yield _line(witnessed=note)
+        if Note.parse(note).names_witness(witness):
+            yield _line(witnessed=note)
     for (entry,) in db.execute(
         "SELECT entry FROM ledger WHERE number > ? AND number <= ? ORDER BY number", period
     ):
         yield entry
     # The period may end between two checkpoints. The next one then vouches for the rest, through a proof.
-    for size, note in db.execute(
-        "SELECT size, note FROM checkpoints WHERE size >= ? ORDER BY size LIMIT 1", (last,)
-    ):
-        if size > last > 0:
-            yield _line(
-                extended=note, proof=[value.hex() for value in ledger.consistency_proof(db, last, size)]
-            )
+    with closing(
+        db.execute("SELECT size, note FROM checkpoints WHERE size >= ? ORDER BY size", (last,))
+    ) as later:
+        size, note = next((row for row in later if Note.parse(row[1]).names_witness(witness)), (0, ""))
+    if size > last > 0:
+        yield _line(extended=note, proof=[value.hex() for value in ledger.consistency_proof(db, last, size)])
 
 
 def _replay(file: BinaryIO, replay: Replay, witness: bytes) -> None:
@@ -136,9 +139,9 @@ def _replay(file: BinaryIO, replay: Replay, witness: bytes) -> None:
         if line.startswith(b'{"number":'):
             replay.add(line.removesuffix(b"\n"))
         elif "witnessed" in (record := json.loads(line)):
-            replay.expect([record["witnessed"]], witness)
+            replay.expect([record["witnessed"]], [witness])
         elif "signature" not in record:
-            later = replay.verified(Note.parse(record["extended"]), witness)
+            later = replay.verified(Note.parse(record["extended"]), [witness])
             proof = [bytes.fromhex(value) for value in record["proof"]]
             merkle.verify_consistency(frontier.size, frontier.root(), later.size, later.root, proof)
             findings.witnessed = frontier.size

@@ -3,7 +3,7 @@
 from array import array
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,19 +42,19 @@ class Replay:
         self._agreed = frontier.size
         self._broken = False
 
-    def expect(self, notes: Iterable[str], witness: bytes | None) -> None:
-        """Hold the entries to these checkpoints: cosigned by `witness`, or with None the node's own."""
+    def expect(self, notes: Iterable[str], witnesses: Sequence[bytes] | None) -> None:
+        """Hold the entries to these checkpoints: cosigned by a witness, or with None the node's own."""
         for text in notes:
             try:
-                checkpoint = self.verified(Note.parse(text), witness)
-                self._due[checkpoint.size].append((checkpoint, witness is not None))
+                checkpoint = self.verified(Note.parse(text), witnesses)
+                self._due[checkpoint.size].append((checkpoint, witnesses is not None))
             except ProtocolError as error:
                 self.findings.fault(self.frontier.size + 1, f"a checkpoint is not genuine: {error}")
 
-    def verified(self, note: Note, witness: bytes | None) -> Checkpoint:
+    def verified(self, note: Note, witnesses: Sequence[bytes] | None) -> Checkpoint:
         note.verify_node(self._identities.get(note.checkpoint.signer, b""))
-        if witness is not None:
-            note.verify_witness(witness)
+        if witnesses is not None:
+            note.verify_witness(*witnesses)
         return note.checkpoint
 
     def add(self, text: bytes | None, stored_leaf: bytes | None = None) -> None:

@@ -39,7 +39,7 @@ def verify(home: Home, *, online: bool = False, act: bool = True) -> dict[str, A
             findings.fault(size + 1, f"{ANCHOR} is missing, so entries may have been cut from the end")
         else:
             replay.expect([anchor_note], None)
-        replay.expect(_column(db, "SELECT note FROM checkpoints"), joined.witness if joined else b"")
+        replay.expect(_column(db, "SELECT note FROM checkpoints"), membership.witness_keys(db))
         _verify_entries(db, replay, size)
         if not findings.faults:  # the charges of a damaged ledger would only point at sound entries
             verify_spending(db, replay.charges, findings, size)
@@ -146,9 +146,10 @@ def _reconcile(
     """Received but not listed is a fault. Listed but not received may have been lost on the way."""
     confirmed, previous, lost = bytearray(size + 1), 0, 0
     last_epoch_at, connection = _last_epoch(db)[1], db.sql.conn
+    earlier_keys = membership.witness_keys(db)[1:]
     for receipt in receipts:
         try:
-            verify_receipt(receipt, joined.witness)
+            verify_receipt(receipt, joined.witness, *earlier_keys)
         except ProtocolError:
             findings.fault(previous + 1, "a receipt is not genuine")
             continue

@@ -1,5 +1,6 @@
-"""Joining a federation. Only public keys leave."""
+"""Joining and leaving a federation. Only public keys leave."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -12,12 +13,19 @@ from kp_node.base.keys import Keys
 from kp_node.boundary.messages import Enrolment
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
-from kp_node.store import journal, membership
+from kp_node.store import facts, journal, membership, models, peers
 from kp_node.store.membership import Membership
 from kp_proto.clock import timestamp
 from kp_proto.enrolment import decode_token, enrol_request
-from kp_proto.errors import AuthenticationError, ValidationError
-from kp_proto.wire.membership_pb2 import EnrolRequest, EnrolResponse
+from kp_proto.errors import (
+    AuthenticationError,
+    NotFoundError,
+    ProtocolError,
+    UnreachableError,
+    ValidationError,
+)
+from kp_proto.wire.membership_pb2 import EnrolRequest, EnrolResponse, LeaveRequest, LeaveResponse
+from kp_runtime.files import daemon_lock
 
 
 def join(home: Home, token: str) -> Membership:
@@ -32,8 +40,10 @@ def join(home: Home, token: str) -> Membership:
         witness=invitation.witness,
     )
     current = membership.read(home.db)
-    if current and current.authority != invited.authority:
-        raise ValidationError(f"this node already belongs to another federation, at {current.rpc_address}")
+    if current and invited.authority not in current.authority:
+        raise ValidationError(
+            f"this node already belongs to another federation, at {current.rpc_address}: `kp-node leave` first"
+        )
     expiry = x509.load_der_x509_certificate(invitation.certificate).not_valid_after_utc
     if expiry < datetime.now(UTC):
         raise AuthenticationError(f"the invitation expired at {timestamp(expiry)}: ask for a new one")
@@ -46,9 +56,40 @@ def join(home: Home, token: str) -> Membership:
 
     joined = replace(invited, certificate=as_pem(answer.certificate))
     with home.db.transaction():
+        if current is None:  # version numbers mean nothing across federations
+            for name in models.shared_versions(home.db):
+                models.drop_shared(home.db, name)
         membership.save(home.db, joined)
         journal.record(home.db, "joined", joined.rpc_address, {"name": joined.name})
     return joined
+
+
+def leave(home: Home, *, force: bool = False) -> bool:
+    """End the membership. Returns whether the coordinator knows. Budgets, the ledger and the models stay."""
+    joined = membership.read(home.db)
+    if joined is None:
+        raise NotFoundError("this node belongs to no federation")
+    try:
+        with Coordinator(home, joined) as coordinator, suppress(AuthenticationError):  # revoked already
+            coordinator.call("Membership/Leave", LeaveRequest(), LeaveResponse)
+    except (UnreachableError, ProtocolError) as error:
+        if not force:
+            raise type(error)(
+                f"{error}. To leave without telling it, stop the daemon and add --force"
+            ) from None
+        with daemon_lock(home.path):  # nothing else would end a running daemon's connections
+            _forget(home, joined)
+        return False
+    _forget(home, joined)
+    return True
+
+
+def _forget(home: Home, joined: Membership) -> None:
+    with home.db.transaction():
+        peers.forget_all(home.db)
+        membership.end(home.db)
+        facts.write(home.db, "coordinator", {})
+        journal.record(home.db, "left", joined.rpc_address, {"name": joined.name})
 
 
 def request_for(keys: Keys, warrant: bytes) -> EnrolRequest:

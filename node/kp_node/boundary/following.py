@@ -3,12 +3,8 @@
 Each is announced over a connection that the authority the node holds has vouched for.
 """
 
-import logging
 import re
 from dataclasses import replace
-
-from cryptography import x509
-from cryptography.hazmat.primitives.hashes import SHA256
 
 from kp_node.boundary.enrolment import as_pem
 from kp_node.boundary.probe import probe
@@ -18,9 +14,8 @@ from kp_node.store import journal, membership
 from kp_node.store.membership import Membership
 from kp_proto.errors import ProtocolError, UnreachableError, ValidationError
 from kp_proto.identity import fingerprint
+from kp_proto.limits import MAX_WITNESS_KEYS
 from kp_proto.wire.membership_pb2 import SyncResponse
-
-log = logging.getLogger(__name__)
 
 _HOST = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|[0-9a-f:.]*:[0-9a-f:.]+)")
 
@@ -33,8 +28,10 @@ def follow(home: Home, coordinator: Coordinator, state: SyncResponse) -> str | N
             raise ProtocolError("the coordinator's list of its own keys is malformed")
         authority = b"".join(map(as_pem, state.authorities))
         if (authority, state.witness) != (joined.authority, joined.witness):
+            if len({state.witness, *membership.witness_keys(home.db)}) > MAX_WITNESS_KEYS:
+                raise ProtocolError(f"the coordinator has had more than {MAX_WITNESS_KEYS} witness keys")
             joined = coordinator.membership = replace(joined, authority=authority, witness=state.witness)
-            keys = {"authorities": authority_fingerprints(joined), "witness": fingerprint(joined.witness)}
+            keys = {"authorities": joined.authority_fingerprints, "witness": fingerprint(joined.witness)}
             with home.db.transaction():
                 membership.update(home.db, authority=authority, witness=state.witness)
                 journal.record(home.db, "coordinator keys changed", joined.rpc_address, keys)
@@ -42,8 +39,7 @@ def follow(home: Home, coordinator: Coordinator, state: SyncResponse) -> str | N
         try:
             coordinator.membership = move(home, replace(joined, host=state.host))
         except (UnreachableError, ValidationError) as error:
-            log.warning("the coordinator has a new host name, but %s", error)
-            return str(error)
+            return f"the coordinator has a new host name, but {error}"
     return None
 
 
@@ -58,7 +54,3 @@ def move(home: Home, moved: Membership) -> Membership:
         membership.update(home.db, host=moved.host, rpc_port=moved.rpc_port, fleet_port=moved.fleet_port)
         journal.record(home.db, "coordinator moved", moved.rpc_address, {})
     return moved
-
-
-def authority_fingerprints(joined: Membership) -> list[str]:
-    return [one.fingerprint(SHA256()).hex() for one in x509.load_pem_x509_certificates(joined.authority)]

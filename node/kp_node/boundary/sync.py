@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from importlib.metadata import version
 
-from kp_node.boundary import definitions
+from kp_node.boundary import definitions, following
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.store import facts, membership, models, peers
@@ -11,15 +12,16 @@ from kp_node.store.membership import Membership
 from kp_proto import limits
 from kp_proto.advisor import Shape
 from kp_proto.clock import timestamp
-from kp_proto.errors import ProtocolError
+from kp_proto.errors import AuthenticationError, KPError, ProtocolError
 from kp_proto.identity import PROTOCOL, fingerprint, identity_of, version_mismatch
-from kp_proto.roster import MAX_SUCCESSIONS, verified_predecessors
+from kp_proto.roster import verified_predecessors
 from kp_proto.wire.membership_pb2 import FetchModelRequest, Model, Peer, SyncRequest, SyncResponse
 
 log = logging.getLogger(__name__)
 
 _WAIT_SECONDS = 70  # the coordinator holds the call open until something changes
 _BRIEF_SECONDS = 5
+_VERSION = version("kp-node")
 
 
 def sync(home: Home, coordinator: Coordinator, revision: int = 0) -> int:
@@ -59,14 +61,32 @@ def refresh_roster(home: Home) -> None:
 
 
 def _ask(home: Home, coordinator: Coordinator, revision: int, seconds: float) -> SyncResponse:
-    state = coordinator.call("Membership/Sync", SyncRequest(revision=revision), SyncResponse, seconds)
-    if state.protocol != PROTOCOL:
-        raise ProtocolError(version_mismatch(node=PROTOCOL, coordinator=state.protocol))
-    if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:
-        raise ProtocolError("the coordinator lists more models or members than a federation may have")
-    outlook = {"next_cycle": state.next_cycle[:40], "last_skipped": state.last_skipped[:300]}
-    facts.write(home.db, "coordinator", outlook | {"encoder": state.encoder[:80], "reached_at": timestamp()})
+    """Call Sync, and keep for `status` what the coordinator said, or why it said nothing."""
+    try:
+        request = SyncRequest(revision=revision, version=_VERSION)
+        state = coordinator.call("Membership/Sync", request, SyncResponse, seconds)
+        if state.protocol != PROTOCOL:
+            raise ProtocolError(version_mismatch(node=PROTOCOL, coordinator=state.protocol))
+        if len(state.models) > limits.MAX_MODELS or len(state.peers) > limits.MAX_COHORT:
+            raise ProtocolError("the coordinator lists more models or members than a federation may have")
+        problem = following.follow(home, coordinator, state)
+    except KPError as error:
+        _note_problem(home, error)
+        raise
+    outlook = {
+        "next_cycle": state.next_cycle[:40],
+        "last_skipped": state.last_skipped[:300],
+        "encoder": state.encoder[:80],
+    }
+    facts.write(home.db, "coordinator", outlook | {"reached_at": timestamp(), "problem": problem})
     return state
+
+
+def _note_problem(home: Home, error: KPError) -> None:
+    known, refused = facts.read(home.db, "coordinator") or {}, isinstance(error, AuthenticationError)
+    # A revoked node stays revoked while the coordinator is out of reach.
+    if known.get("problem") != str(error) and (refused or not known.get("refused")):
+        facts.write(home.db, "coordinator", known | {"problem": str(error), "refused": refused})
 
 
 def _take_roster(home: Home, roster: Sequence[Peer]) -> None:
@@ -78,7 +98,7 @@ def _take_roster(home: Home, roster: Sequence[Peer]) -> None:
     predecessors = {}
     for peer in others:
         try:
-            chain = verified_predecessors(peer.identity, peer.successions[:MAX_SUCCESSIONS])
+            chain = verified_predecessors(peer.identity, peer.successions[: limits.MAX_SUCCESSIONS])
         except ProtocolError as error:
             log.warning("the new key of %s keeps no pin: %s", peer.name, error)
         else:

@@ -34,7 +34,9 @@ def exchange(home: Home, coordinator: Coordinator) -> None:
         note.verify_witness(coordinator.membership.witness)
         if note.checkpoint != current:
             raise ProtocolError("the witness cosigned another checkpoint")
-        db.execute("INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text))
+        db.execute(
+            "INSERT OR REPLACE INTO checkpoints VALUES (?, ?, ?)", (current.size, current.origin, text)
+        )
     for receipt in receipts(home, coordinator, db.value("SELECT coalesce(max(received), 0) FROM receipts")):
         if db.value("SELECT total(length(receipt)) FROM receipts") > _RECEIPT_BYTES * 2 * _room(home):
             raise ProtocolError("the coordinator has sent far more receipts than the node has sent messages")
@@ -71,8 +73,8 @@ def receipts(home: Home, coordinator: Coordinator, after: int) -> Iterator[Recei
 
 def _is_witnessed(home: Home, size: int, witness: bytes) -> bool:
     """Whether the witness's present key has cosigned a ledger of this size."""
-    note = home.db.value("SELECT note FROM checkpoints WHERE size >= ? ORDER BY size DESC LIMIT 1", (size,))
-    return size == 0 or (note is not None and Note.parse(note).names_witness(witness))
+    notes = home.db.execute("SELECT note FROM checkpoints WHERE size >= ?", (size,)).fetchall()
+    return size == 0 or any(Note.parse(note).names_witness(witness) for (note,) in notes)
 
 
 def _room(home: Home) -> int:

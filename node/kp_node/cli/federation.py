@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
-from kp_proto.errors import KPError, UnreachableError, ValidationError
+from kp_proto.errors import KPError, NotFoundError, UnreachableError, ValidationError
 from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -75,6 +75,44 @@ def join(
         return
     say(f"Joined {joined.rpc_address} as {joined.name}. This node's fingerprint is {own}")
     _say_roster(home)
+
+
+@app.command()
+def leave(
+    context: typer.Context,
+    force: Annotated[bool, typer.Option("--force", help="Even if the coordinator cannot be told.")] = False,
+) -> None:
+    """End the membership and drop the pins. Traces, budgets, the ledger and the shared models stay."""
+    from kp_node.boundary import enrolment
+
+    if not enrolment.leave(open_home(context), force=force):
+        warn("warning: the coordinator was not told: ask its operator to revoke this member")
+    say("Left the federation. Ask the other members to `untrust` this node.")
+
+
+@app.command()
+def reconnect(
+    context: typer.Context,
+    host: Annotated[str, typer.Argument(help="The coordinator's new name or address.")],
+    rpc_port: Annotated[int | None, typer.Option(min=1, max=65535, help="If it has changed.")] = None,
+    fleet_port: Annotated[int | None, typer.Option(min=1, max=65535, help="If it has changed.")] = None,
+) -> None:
+    """Dial the same coordinator at a new address. Needed only when the old one no longer answers."""
+    from dataclasses import replace
+
+    from kp_node.boundary.following import move
+    from kp_node.store import membership
+
+    home = open_home(context)
+    if (joined := membership.read(home.db)) is None:
+        raise NotFoundError("this node belongs to no federation: see `kp-node join`")
+    moved = replace(
+        joined,
+        host=host.strip().lower().removesuffix("."),
+        rpc_port=rpc_port or joined.rpc_port,
+        fleet_port=fleet_port or joined.fleet_port,
+    )
+    say(f"This node now dials {move(home, moved).rpc_address}.")
 
 
 @app.command()

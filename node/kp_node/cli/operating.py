@@ -73,4 +73,5 @@ def rotate_keys(context: typer.Context) -> None:
     """Replace the node's identity, TLS and Flower keys, with the daemon stopped. Old entries still verify."""
     from kp_node.boundary.credentials import rotate
 
-    say(f"Ask the other members to pin the new fingerprint: {rotate(open_home(context))}")
+    say(f"The new fingerprint is {rotate(open_home(context))}")
+    say("The other members' pins follow it by themselves. Make a new backup.")

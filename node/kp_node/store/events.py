@@ -22,6 +22,9 @@ Event = Literal[
     "SOP made private",
     # The federation
     "joined",
+    "left",
+    "coordinator moved",
+    "coordinator keys changed",
     "peer trusted",
     "peer untrusted",
     "peer rotated",

@@ -2,6 +2,9 @@
 
 from dataclasses import asdict, dataclass, fields
 
+from cryptography import x509
+from cryptography.hazmat.primitives.hashes import SHA256
+
 from kp_runtime.database import Database
 
 
@@ -23,6 +26,11 @@ class Membership:
     @property
     def fleet_address(self) -> str:
         return self._address(self.fleet_port)
+
+    @property
+    def authority_fingerprints(self) -> list[str]:
+        certificates = x509.load_pem_x509_certificates(self.authority)
+        return [certificate.fingerprint(SHA256()).hex() for certificate in certificates]
 
     def _address(self, port: int) -> str:
         return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
