@@ -17,6 +17,7 @@ POLLS = (
     "pull-messages",
     "Sync",
     "FetchModel",
+    "FetchDefinition",
     "Mirror",
     "Cosign",
     "Testify",
@@ -108,9 +109,10 @@ def test_a_killed_node_costs_one_round_has_paid_and_comes_back(cluster):
         cluster.start("d")
         [report] = training.result()
 
-    assert (report["rounds"], report["dropped"]) == (30, ["d"])
+    assert (report["rounds"], report["dropped"]) == (30, [])
     assert report["void_rounds"] <= 1  # none if it died between rounds
     assert content_hashes(cluster).keys() <= ledger_hashes(cluster).keys()
+    assert [entry["kind"] for entry in entries.read_all(victim.db)].count("cycle_key") == 2
     paid = sum(entry["charge"]["rho"] for entry in entries.read_all(victim.db) if "charge" in entry)
     assert victim.db.execute("SELECT DISTINCT spent FROM privacy_units").fetchall() == [(paid,)]
 

@@ -48,7 +48,10 @@ def certificate_for(cluster, home, lifetime):
     )
 
 
-def test_a_cycle_through_a_proxy_with_a_pause_and_a_node_out_of_hours(cluster):
+def test_a_cycle_through_a_proxy_with_a_pause_and_a_node_out_of_hours(cluster, monkeypatch):
+    cluster.kill("coordinator")
+    monkeypatch.setenv("KP_COORDINATOR__REJOIN_TIMEOUT_SECONDS", "0")
+    cluster.start_coordinator()
     for name in ("a", "b", "c", "paused", "asleep"):
         install(cluster.enrol(name))
     soon = datetime.now(UTC) + timedelta(hours=2)

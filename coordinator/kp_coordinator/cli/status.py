@@ -45,7 +45,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
             )
             for one in details
         )
-        headers = ("Member", "Online", "Last contact", "Version", "Rounds, latest first", "Missing from the latest because")
+        headers = ("Member", "Online", "Last contact", "Version", "Recent rounds", "Left out because")
         print_table(headers, rows)
     if cycles:
         say()

@@ -37,7 +37,7 @@ def finish(home: Home) -> None:
             raise ConflictError("no keys are being replaced: `kp-coordinator rotate-keys` begins that")
         if late := awaited(home, authority):
             raise ConflictError(
-                f"{', '.join(late)} would be shut out: run the daemon until each has connected, or revoke them"
+                f"{', '.join(late)} would be shut out: run the daemon until they connect, or revoke them"
             )
         members.expire_invitations(home.database)  # their tokens name the old authority
         authority.finish_replacement()

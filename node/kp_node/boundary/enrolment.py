@@ -42,7 +42,7 @@ def join(home: Home, token: str) -> Membership:
     current = membership.read(home.db)
     if current and invited.authority not in current.authority:
         raise ValidationError(
-            f"this node already belongs to another federation, at {current.rpc_address}: `kp-node leave` first"
+            f"this node already belongs to another federation, at {current.rpc_address}: `leave` it first"
         )
     expiry = x509.load_der_x509_certificate(invitation.certificate).not_valid_after_utc
     if expiry < datetime.now(UTC):
