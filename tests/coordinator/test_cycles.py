@@ -30,6 +30,10 @@ def expected_weights(rounds, cohorts, start=None, shape=SHAPE):
     return shape.encode(weights)
 
 
+def continued(weights):
+    return SHAPE.carry_over(SHAPE, SHAPE.decode(weights))
+
+
 def at(when, act):
     return lambda member, number, reply: act(member, reply) if number == when else reply
 
@@ -214,7 +218,7 @@ def test_a_cycle_that_stops_early_publishes_nothing_and_the_next_goes_on_from_it
 
     nodes[2].script = lambda member, number, reply: reply
     coordinator.json("train", name, "--rounds", 2)
-    start = SHAPE.decode(expected_weights(9, {1: nodes}))
+    start = continued(expected_weights(9, {1: nodes}))
     assert nodes[0].fetch(name).weights == expected_weights(2, {1: nodes, 2: nodes}, start)
 
 
@@ -293,10 +297,10 @@ def test_interrupted_daemons_leave_nothing_stuck_and_train_serves_by_itself(depl
     nodes[0].script = lambda member, number, reply: reply
     training = deployment.spawn("train", "--rounds", 2, "--json")
     wait_until(lambda: models.find(database, "a").version == 2)
-    saved_before_the_kill = expected_weights(40, {1: nodes}, SHAPE.decode(first))
+    saved_before_the_kill = expected_weights(40, {1: nodes}, continued(first))
     for node in nodes:  # it stays until each connected member has the model
         with node.channel(node.tls_key, node.certificate) as node.rpc:
-            start = SHAPE.decode(saved_before_the_kill)
+            start = continued(saved_before_the_kill)
             assert node.fetch("a").weights == expected_weights(2, {1: nodes, 2: nodes}, start)
     result = finished(training)
     assert result.returncode == 0 and json.loads(result.stdout)[0]["members"] == names(nodes)
