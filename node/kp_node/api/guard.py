@@ -13,17 +13,23 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kp_node.api import otlp_http
 from kp_node.api.auth import Caller, authenticate
-from kp_node.api.errors import ForeignHostError, TooLargeError, UnavailableError, error_response
+from kp_node.api.capacity import Capacity
+from kp_node.api.errors import RETRY_SECONDS, ForeignHostError, UnavailableError, error_response
 from kp_node.home import Home
-from kp_proto.errors import AuthenticationError, ForbiddenError, RateLimitError, ValidationError
+from kp_proto.errors import (
+    AuthenticationError,
+    ForbiddenError,
+    RateLimitError,
+    TooLargeError,
+    ValidationError,
+)
 from kp_proto.limits import MAX_BYTES_AT_ONCE, MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 
 CONSOLE = "/console"
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _PAGES = ("/docs", "/openapi.json")
-# OTLP has its own form for a refusal, so its route checks the key, the size and the load itself.
-_OTLP = ("POST", "/v1/traces")
 _ALWAYS = [
     (b"kp-schema-version", b"v1"),
     (b"cache-control", b"no-store"),
@@ -40,7 +46,8 @@ class Guard:
     def __init__(self, app: ASGIApp, home: Home, host_names: Iterable[str], console: ASGIApp) -> None:
         self._app, self._home, self._console = app, home, console
         self._names = {name.lower() for name in (*_LOOPBACK, *host_names)}
-        self._requests = self._bytes = 0
+        busy = RateLimitError("the node is overloaded; nothing of this request was stored", RETRY_SECONDS)
+        self._capacity = Capacity(MAX_REQUESTS_AT_ONCE, MAX_BYTES_AT_ONCE, busy)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         answering = False
@@ -66,6 +73,7 @@ class Guard:
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
         self._verify_host(scope, headers)
+        scope["state"]["keep"]()
         if f"{scope['path']}/".startswith(f"{CONSOLE}/"):
             await self._console(scope, receive, send)  # which takes no origin but its own
             return
@@ -73,16 +81,16 @@ class Guard:
         if (scope["method"], scope["path"]) == ("GET", "/") and "text/html" in headers.get("accept", ""):
             await RedirectResponse(CONSOLE, 303)(scope, receive, send)
             return
-        if scope["path"] == "/health" or (scope["method"], scope["path"]) == _OTLP:
+        # OTLP has its own form for a refusal, so its routes check the key, the size and the load themselves.
+        if scope["path"] == "/health" or (scope["method"] == "POST" and scope["path"] in otlp_http.PATHS):
             await self._app(scope, receive, send)
             return
         authorization = headers.get("authorization")
         if scope["path"] in _PAGES:
             authorization = _from_browser(authorization)
         scope["kp.caller"] = authenticate(self._home, authorization)
+        scope["state"]["keep"](scope["kp.caller"].agent)
         _verify_size(int(headers.get("content-length", 0)))
-        if self._requests >= MAX_REQUESTS_AT_ONCE:
-            raise _overloaded()
         try:
             self._home.apply_policy()  # a tightened skill or node.toml holds from this very request
         except ValidationError as error:
@@ -97,18 +105,12 @@ class Guard:
             message = await receive()
             size = len(message.get("body", b""))
             received += size
-            self._bytes += size
             _verify_size(received)
-            if size and self._bytes > MAX_BYTES_AT_ONCE:
-                raise _overloaded()
+            hold(size)
             return message
 
-        self._requests += 1
-        try:
+        with self._capacity.place() as hold:
             await self._app(scope, receive_counted, send)
-        finally:
-            self._requests -= 1
-            self._bytes -= received
 
     def _verify_host(self, scope: Scope, headers: Headers) -> None:
         """Keep out a web page that reaches the node through the browser of someone inside."""
@@ -139,7 +141,3 @@ def _from_browser(authorization: str | None) -> str | None:
 def _verify_size(size: int) -> None:
     if size > MAX_RECORD_BYTES:
         raise TooLargeError(f"a request has at most {MAX_RECORD_BYTES:,} bytes")
-
-
-def _overloaded() -> RateLimitError:
-    return RateLimitError("the node is overloaded; nothing of this request was stored", retry_after=1)

@@ -36,6 +36,7 @@ def router(home: Home) -> APIRouter:
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         try:
             caller = authenticate(home, request.headers.get("authorization"))
+            request.state.keep(caller.agent)
             if media_type not in _READERS or encoding not in _UNPACKERS:
                 raise UnsupportedError(f"send {_PROTOBUF} or {_JSON}, plain or with gzip")
             async with queue.place() as hold:

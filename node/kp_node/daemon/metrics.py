@@ -7,14 +7,14 @@ from datetime import datetime
 from functools import partial
 
 from prometheus_client import Metric
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily
 
 from kp_node.admin.status import node_status
 from kp_node.base import ports
-from kp_node.daemon.supervisor import Supervisor
 from kp_node.home import Home
 from kp_proto import limits
 from kp_runtime import operations
+from kp_runtime.supervisor import Supervisor
 
 _NEEDED_BY_AGENTS = ("assembling", "retention", "housekeeping")
 
@@ -57,22 +57,14 @@ def _metrics(home: Home, supervisor: Supervisor) -> Iterator[Metric]:
     ):
         yield GaugeMetricFamily(f"kp_node_{name}", meaning, float(value))
     spent = {skill: value for skill, value in state["epsilon_spent"].items() if skill in installed}
-    failing = {name: name in supervisor.failing for name in supervisor.failures}
-    yield _by(GaugeMetricFamily, "units", "Stored units", "privacy_level", state["units"])
-    yield _by(GaugeMetricFamily, "epsilon_spent", "The most that any conversation has spent", "skill", spent)
-    yield _by(GaugeMetricFamily, "model_version", "The shared model held", "model", state["shared_models"])
-    yield _by(GaugeMetricFamily, "task_failing", "1 until a task that failed works again", "task", failing)
-    yield _by(CounterMetricFamily, "task_failures", "Failures since the start", "task", supervisor.failures)
+    yield _by("units", "Stored units", "privacy_level", state["units"])
+    yield _by("epsilon_spent", "The most that any conversation has spent", "skill", spent)
+    yield _by("model_version", "The shared model held", "model", state["shared_models"])
+    yield from supervisor.metrics("kp_node")
 
 
-def _by(
-    kind: type[GaugeMetricFamily | CounterMetricFamily],
-    name: str,
-    meaning: str,
-    label: str,
-    values: Mapping[str, float],
-) -> Metric:
-    family = kind(f"kp_node_{name}", meaning, labels=[label])
+def _by(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"kp_node_{name}", meaning, labels=[label])
     for key, value in values.items():
         family.add_metric([str(key)], float(value))
     return family

@@ -1,17 +1,16 @@
 """The node's two inward ports. Off loopback, keys and traces travel only under TLS."""
 
+import asyncio
 import gc
 import ipaddress
 import logging
 import os
 import socket
+import ssl
 import threading
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
-
-import uvicorn
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from kp_node.api import otlp_grpc
 from kp_node.api.app import new_app
@@ -20,47 +19,29 @@ from kp_node.base.config import ApiSettings
 from kp_node.console import console_app
 from kp_node.home import CONFIG, Home
 from kp_proto.errors import KPError, PortError, ValidationError
-from kp_proto.limits import MAX_HEADER_BYTES
+from kp_proto.limits import MAX_AGENT_CONNECTIONS, MAX_CALL_SECONDS
+from kp_runtime import connections
 
 log = logging.getLogger(__name__)
 
-
-_KEEP_ALIVE_SECONDS = 75  # well above the 5 s at which OpenTelemetry exporters send
-_GOODBYE_SECONDS = 2
-
-
-class _BoundedHeaders(HttpToolsProtocol):
-    """The parser keeps a header of any length, and does so before any key is checked."""
-
-    _header_bytes: int | None = 0
-
-    def data_received(self, data: bytes) -> None:
-        if self._header_bytes is not None and self._header_bytes > MAX_HEADER_BYTES:
-            self.send_400_response("The headers are too long.")
-            return
-        if self._header_bytes is not None:
-            self._header_bytes += len(data)
-        super().data_received(data)
-
-    def on_headers_complete(self) -> None:
-        self._header_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._header_bytes = 0
-        super().on_message_complete()
+_LOOK_SECONDS = 0.1  # a signal handler sets `stop`, and cannot wake the event loop
 
 
 async def serve(home: Home, settings: ApiSettings, stop: threading.Event, ready: Callable[[], None]) -> None:
-    """Serve until SIGTERM or SIGINT, calling `ready` once both ports are open."""
+    """Serve until `stop` is set, calling `ready` once both ports are open."""
     tls = _tls_files(home, settings)
+    connections.raise_open_file_limit()
     async with AsyncExitStack() as stack:
         listener = stack.enter_context(
             _listen(home, settings, protected=bool(tls) or settings.behind_tls_proxy)
         )
         address, port = listener.getsockname()[:2]
-        server = uvicorn.Server(_configure(home, settings, tls))
+        app = new_app(home, (settings.host, *settings.host_names), console_app(home))
+        context = _tls_context(home, *tls) if tls else None
         grpc_port = await _serve_grpc(stack, home, settings, address, tls)
+        await stack.enter_async_context(
+            connections.serving(listener, app, context, MAX_CALL_SECONDS, MAX_AGENT_CONNECTIONS)
+        )
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"{'https' if tls else 'http'}://{host}:{port}"
         ports.publish(home.path, url, port, grpc_port)
@@ -70,8 +51,8 @@ async def serve(home: Home, settings: ApiSettings, stop: threading.Event, ready:
         )
         gc.freeze()  # a full collection of the libraries' objects would pause every request
         ready()
-        server.should_exit = stop.is_set()
-        await server.serve([listener])
+        while not stop.is_set():
+            await asyncio.sleep(_LOOK_SECONDS)
 
 
 def _tls_files(home: Home, settings: ApiSettings) -> tuple[Path, Path] | None:
@@ -104,29 +85,16 @@ def _listen(home: Home, settings: ApiSettings, protected: bool) -> socket.socket
         ) from None
 
 
-def _configure(home: Home, settings: ApiSettings, tls: tuple[Path, Path] | None) -> uvicorn.Config:
-    config = uvicorn.Config(
-        new_app(home, (settings.host, *settings.host_names), console_app(home)),
-        http=_BoundedHeaders,
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        access_log=False,  # a query string holds what an agent searched for
-        proxy_headers=False,
-        server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-        timeout_graceful_shutdown=_GOODBYE_SECONDS,
-        ssl_certfile=tls[0] if tls else None,
-        ssl_keyfile=tls[1] if tls else None,
-    )
+def _tls_context(home: Home, certificate: Path, key: Path) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        config.load()
+        context.load_cert_chain(certificate, key)
     except OSError as error:
         raise ValidationError(
             f"{home.path / CONFIG}: api.tls_certificate and api.tls_key should be matching PEM files: "
             f"{error.strerror}"
         ) from None
-    return config
+    return context
 
 
 async def _serve_grpc(
