@@ -17,6 +17,13 @@ from kp_proto.limits import MAX_DELTA, MAX_EPSILON, MAX_NAME_LENGTH, MIN_DELTA, 
 METADATA_PREFIX = "kp."
 
 
+class PrivacyUnit(StrEnum):
+    """What one budget protects."""
+
+    CONVERSATION = "conversation"
+    SUBJECT = "subject"
+
+
 @dataclass(frozen=True)
 class SkillSettings:
     knowledge_capture: bool = False
@@ -28,6 +35,7 @@ class SkillSettings:
     epsilon: float | None = None
     """None leaves it to the node, as for `delta`."""
     delta: float | None = None
+    privacy_unit: PrivacyUnit = PrivacyUnit.CONVERSATION
 
 
 _NUMBER = re.compile(r"\+?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
@@ -76,6 +84,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     "privacy_level": _choice(PrivacyLevel),
     "visibility": _choice(Visibility),
     "reward_eligible": _flag,
+    "privacy_unit": _choice(PrivacyUnit),
     "epsilon": _or_null(_number(MIN_EPSILON, MAX_EPSILON)),
     "delta": _or_null(_number(MIN_DELTA, MAX_DELTA)),
 }
@@ -167,7 +176,7 @@ def _block_problems(front: FrontMatter) -> Iterator[str]:
 
 
 _BLOCK_LOOKALIKE = re.compile(r"[\W_]*(?:x[_-])?(?:kp|knowledge[\W_]?pulse)(?:[\W_].*)?", re.DOTALL)
-_OUR_WORDS = ["privacy_level", "knowledge_capture", "quality_threshold", "reward_eligible"]
+_OUR_WORDS = ["privacy_level", "privacy_unit", "knowledge_capture", "quality_threshold", "reward_eligible"]
 # Other tools use these too, so they count only in a file that has kp settings.
 _COMMON_WORDS = ["visibility", "epsilon", "delta", "privacy"]
 _SWALLOWED = re.compile(rf"(?:^[ \t]*|[^\w\s`'\"(])(kp|{'|'.join(_OUR_WORDS + _COMMON_WORDS[:3])}):", re.M)

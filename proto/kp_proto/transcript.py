@@ -3,12 +3,15 @@
 A chat log's id is a hash of these steps, so their keys and the order of those keys must stay as they are.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 SUMMARY_LENGTH = 2000
 NO_OBJECTIVE = "(no user message)"
 ASSUMED_CONFIDENCE = 0.8
+
+_RANDOM_ID = re.compile(r".{20}|(?:.*[_-])?(?![0-9]+$)[0-9A-Za-z]{8,}$")
 
 _Fields = dict[str, Any]
 
@@ -17,6 +20,11 @@ class Call(NamedTuple):
     id: str | None
     name: str
     arguments: _Fields
+
+
+def is_provider_id(call_id: str, tool: str) -> bool:
+    """Providers give calls random ids. `call_1` and `functions.find_order:0` are counters."""
+    return bool(_RANDOM_ID.match(call_id)) and not call_id.rstrip("0123456789:_-").endswith(tool)
 
 
 class Transcript:

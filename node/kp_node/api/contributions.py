@@ -108,7 +108,8 @@ class Contributions:
         db, agent, key = self._home.db, request.agent, request.idempotency_key
         if key and idempotency.unit_of_key(db, agent, key) not in (None, request.units[0].id):
             return [ConflictError("this Idempotency-Key was used for another unit")]
-        results = arrivals.add(self._home, request.units, request.skill, agent, also=request.asked_for)
+        also = [request.asked_for] if request.asked_for else []
+        results = arrivals.add(self._home, request.units, request.skill, agent, also=also)
         if key and results[0] is not Result.CONFLICT:
             idempotency.remember(db, agent, key, request.units[0].id)
         return [

@@ -114,14 +114,25 @@ def show(
 @app.command()
 def unit(
     context: typer.Context,
-    id_: Annotated[str, typer.Argument(metavar="ID", help="A conversation's, a chat log's or a unit's id.")],
+    id_: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="The id of a conversation, a chat log, a trace or a unit."),
+    ] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="ID", help="All the conversations about this person.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Say whether a conversation or a unit affected anything that left, when, and at what ε."""
-    from kp_node.audit.unit_history import history_of
+    from kp_node.audit.unit_history import history_of, history_of_subject
     from kp_node.audit.wording import cost_of
 
-    history = history_of(open_home(context), id_)
+    if id_ is not None and subject is None:
+        history = history_of(open_home(context), id_)
+    elif subject is not None and id_ is None:
+        history = history_of_subject(open_home(context), subject)
+    else:
+        raise ValidationError("give either an ID or --subject")
     if as_json:
         print_json(asdict(history))
         return

@@ -25,14 +25,23 @@ _HOURS = {"h": 1, "hour": 1, "d": 24, "day": 24, "w": 168, "week": 168, "y": 876
 def export(
     context: typer.Context,
     skill: Annotated[str | None, typer.Option(metavar="NAME", help="Only this skill's units.")] = None,
+    hand_over: Annotated[
+        bool,
+        typer.Option(
+            "--hand-over",
+            help="Move the unused privacy budgets to the one node that loads this export.",
+        ),
+    ] = False,
 ) -> None:
-    """Print the stored units as JSON Lines, which `ingest` reads back."""
-    from kp_node.store import journal
-    from kp_node.store.units import export
+    """Print the stored units as JSON Lines, which `ingest` reads. On another node they count as spent."""
+    from kp_node.store import exports, journal
 
     home = open_home(context)
-    journal.record(home.db, "units exported", _typed(skill) or "every skill", {})
-    sys.stdout.buffer.writelines(f"{text}\n".encode() for text in export(home.db, skill))
+    budgets = exports.give_up_budgets(home.db, _typed(skill)) if hand_over else {}
+    detail = {"budgets_handed_over": len(budgets)} if hand_over else {}
+    journal.record(home.db, "units exported", _typed(skill) or "every skill", detail)
+    lines = exports.export(home.db, home.keys, skill, budgets)
+    sys.stdout.buffer.writelines(f"{text}\n".encode() for text in lines)
 
 
 @app.command()
@@ -81,6 +90,9 @@ def forget(
         typer.Argument(metavar="[ID]", help="A unit's id, or the id that a chat log was loaded with."),
     ] = None,
     conversation: Annotated[str | None, typer.Option(metavar="ID", help="A conversation's traces.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(metavar="ID", help="All the conversations about this person.")
+    ] = None,
     agent: Annotated[str | None, typer.Option(metavar="NAME", help="An agent's units.")] = None,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Units stored for longer than this: 12h, 90d, 8w or 1y.")
@@ -99,7 +111,7 @@ def forget(
     if id_ is not None and conversation is not None:
         raise ValidationError("give either an ID or --conversation")
     recorded, unfinished = journal.size(home.db), residue.remains(home.db)
-    erase = partial(forgetting.forget, home, agent=agent, before=before)
+    erase = partial(forgetting.forget, home, subject_id=_typed(subject), agent=agent, before=before)
     if id_ and not id_.startswith(("kp:trace:", "kp:pattern:", "kp:sop:")):
         # A chat log's id is its conversation id, unless it names another.
         count = sum(erase(unit_id=unit_id) for unit_id in units.from_log(home.db, id_))
@@ -108,7 +120,7 @@ def forget(
         count = erase(unit_id=id_, conversation_id=conversation)
     replaced = replaced_folders(home.path)
     complete = not residue.remains(home.db) and not replaced
-    if (id_ or conversation) and journal.size(home.db) == recorded and not unfinished:
+    if (id_ or conversation or subject) and journal.size(home.db) == recorded and not unfinished:
         raise NotFoundError("nothing is stored under that id: `kp-node search` shows each unit's id")
     if as_json:
         print_json({"erased": count, "complete": complete})

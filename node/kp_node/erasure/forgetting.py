@@ -7,7 +7,17 @@ from datetime import UTC, datetime, timedelta
 
 from kp_node.home import Home
 from kp_node.search import blocks
-from kp_node.store import journal, novelty, privacy_units, residue, spans, units, words
+from kp_node.store import (
+    conversations,
+    erased_traces,
+    journal,
+    novelty,
+    privacy_units,
+    residue,
+    spans,
+    units,
+    words,
+)
 from kp_node.store.batches import in_transactions
 from kp_node.store.privacy_units import TraceKeys
 from kp_proto.clock import timestamp
@@ -23,25 +33,40 @@ def forget(
     *,
     unit_id: str | None = None,
     conversation_id: str | None = None,
+    subject_id: str | None = None,
     agent: str | None = None,
     before: datetime | None = None,
 ) -> int:
     """Erase the units that meet every condition given, and return how many there were."""
     db = home.db
-    given = {"unit": unit_id, "conversation": conversation_id, "agent": agent, "age": before}
+    given = {
+        "unit": unit_id,
+        "conversation": conversation_id,
+        "subject": subject_id,
+        "agent": agent,
+        "age": before,
+    }
     by = " and ".join(name for name, value in given.items() if value is not None)
     if not by or "" in given.values():
-        raise ValidationError("say what to forget: a unit, a conversation, an agent or an age")
+        raise ValidationError("say what to forget: a unit, a conversation, a subject, an agent or an age")
     with db.transaction():
         # Spans go first, so that none becomes a unit after the units are chosen.
         waiting = spans.erase_waiting(
-            home.db, home.keys, unit_id=unit_id, conversation_id=conversation_id, agent=agent, before=before
+            home.db,
+            home.keys,
+            unit_id=unit_id,
+            conversation_id=conversation_id,
+            subject_id=subject_id,
+            agent=agent,
+            before=before,
         )
         written = _erase_what_an_agent_wrote(db, agent) if by == "agent" else 0
-        if _erase_outcomes(home, unit_id, conversation_id, agent, before) + waiting + written:
+        # An outcome names no subject. Those of the subject's traces go with the traces.
+        reported = 0 if subject_id else _erase_outcomes(home, unit_id, conversation_id, agent, before)
+        if reported + waiting + written:
             residue.note(db)
             journal.record(db, "erased", by, {"units": 0, "spans": waiting})
-    seqs = _matching(home, unit_id, conversation_id, agent, before)
+    seqs = _matching(home, unit_id, conversation_id, agent, before, subject_id)
     count = in_transactions(db, seqs, lambda batch: _erase(home, batch, by))
     finish(home)
     return count
@@ -72,7 +97,12 @@ def drop_cached(home: Home) -> None:
 
 
 def _matching(
-    home: Home, unit_id: str | None, conversation_id: str | None, agent: str | None, before: datetime | None
+    home: Home,
+    unit_id: str | None,
+    conversation_id: str | None,
+    agent: str | None,
+    before: datetime | None,
+    subject_id: str | None,
 ) -> list[int]:
     conditions: dict[str, str | None] = {
         "id = ?": unit_id,
@@ -80,8 +110,11 @@ def _matching(
         "stored_at < ?": timestamp(before) if before else None,
     }
     if conversation_id is not None:
-        named = privacy_units.traces_of_conversation(home.db, home.keys, conversation_id)
+        named = conversations.named(home.db, home.keys, conversation_id)
         conditions["seq IN (SELECT value FROM json_each(?))"] = json.dumps(named)
+    if subject_id is not None:
+        about = conversations.about(home.db, home.keys, subject_id)
+        conditions["units.seq IN (SELECT value FROM json_each(?))"] = json.dumps(about)
     where, values = _where(conditions)
     # The mirrored pool is not this organisation's data, and its entries would not be fetched again.
     query = f"SELECT seq FROM units WHERE {where} AND {units.OWN} ORDER BY seq"
@@ -123,7 +156,7 @@ def _erase(home: Home, seqs: Sequence[int], by: str) -> int:
         unit = units.load(db, seq)
         db.execute("DELETE FROM units WHERE seq = ?", (seq,))
         if isinstance(unit, ReasoningTrace):
-            privacy_units.remember_erased(home.db, home.keys, unit, owner, privacy_unit)
+            erased_traces.remember(home.db, home.keys, unit, owner, privacy_unit)
             held.update(privacy_units.with_merged(db, privacy_unit))
             keys = TraceKeys.of(home.keys, unit)
             # A conversation's outcome stays while it may still belong to another of the owner's traces.

@@ -1,21 +1,24 @@
 """Storing units as they arrive, each at the strictest of its own and its skill's settings (promise 2)."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 
 from kp_node.base import quality
 from kp_node.base.policy import Policy
 from kp_node.home import Home
-from kp_node.store import index, levels, outcomes, privacy_units, unit_rows
+from kp_node.store import doubts, index, levels, outcomes, unit_rows
 from kp_node.store import units as stored_units
+from kp_node.store.conversations import Joiner, Links
+from kp_node.store.doubts import Doubt
 from kp_node.store.privacy_units import TraceKeys
 from kp_node.store.skills import Skills
 from kp_node.store.unit_rows import UnitRow
 from kp_node.store.visibility import audience_of
 from kp_proto.clock import timestamp
-from kp_proto.levels import PrivacyLevel, Visibility, both
+from kp_proto.levels import Label, PrivacyLevel, Visibility, both
 from kp_proto.skill_md import skill_name_of, skill_reference
+from kp_proto.skill_settings import PrivacyUnit
 from kp_proto.units import GENERAL_DOMAIN, ReasoningTrace, Unit
 
 
@@ -36,7 +39,8 @@ class _Arrival:
     other_skills: set[str]
     own_level: PrivacyLevel | None
     own_visibility: Visibility | None
-    keys: TraceKeys | None
+    links: Links | None
+    doubt: Doubt | None
     digest: bytes
     terms: index.Terms
 
@@ -46,6 +50,10 @@ class _Arrival:
             return policy
         return policy.within(self.own_level, self.own_visibility)
 
+    def protects_subject(self, skills: Skills) -> bool:
+        installed = (skills.installed.get(name) for name in (self.skill, *self.other_skills) if name)
+        return any(each and each.skill.kp.privacy_unit is PrivacyUnit.SUBJECT for each in installed)
+
 
 def add(
     home: Home,
@@ -54,29 +62,35 @@ def add(
     owner: str | None = None,
     *,
     replace: bool = False,
-    also: str | None = None,
+    also: Collection[str] = (),
+    doubted: Mapping[str, Doubt] | None = None,
 ) -> list[Result]:
     """Score, index and store the units in one durable transaction, filed under `skill` if it is given.
 
     Each trace passed in is left with the score that is stored for it. With `replace`, the same owner's unit
-    of that id takes the new content. `also` names another skill that restricts them.
+    of that id takes the new content. `also` names other skills that restrict them. The traces whose
+    ids are in `doubted` are private, whatever they ask for.
     """
     skills = home.skills()
-    arrivals = [_prepare(home, skills, unit, skill, also) for unit in units]
+    arrivals = [_prepare(home, skills, unit, skill, also, (doubted or {}).get(unit.id)) for unit in units]
     with home.db.transaction():
         skills = home.apply_policy()  # as they are under the lock, so that no tightening is missed
         with index.writing(home.db) as writer:
-            batch = _Batch(home, skills, writer, owner, replace, timestamp())
+            batch = _Batch(
+                home, skills, writer, owner, replace, timestamp(), Joiner(home.db, home.keys, owner)
+            )
             return [batch.store(arrival) for arrival in arrivals]
 
 
-def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None, also: str | None) -> _Arrival:
+def _prepare(
+    home: Home, skills: Skills, unit: Unit, skill: str | None, also: Collection[str], doubt: Doubt | None
+) -> _Arrival:
     metadata = unit.metadata
     if inherits := metadata.x_policy_inherited:
         metadata.x_policy_inherited = None
         metadata.privacy_level, metadata.visibility = PrivacyLevel.AGGREGATED, Visibility.NETWORK
     named = _skill_of(unit)
-    others = {name for name in (named, also) if name is not None} - {skill or named}
+    others = {name for name in (named, *also) if name is not None} - {skill or named}
     for other in others:  # filed under one skill while naming another: both restrict it
         own, policy = (metadata.privacy_level, metadata.visibility), skills.policy(other)
         metadata.privacy_level, metadata.visibility = both(own, (policy.privacy_level, policy.visibility))
@@ -86,13 +100,19 @@ def _prepare(home: Home, skills: Skills, unit: Unit, skill: str | None, also: st
     skill = skill or named
     if metadata.task_domain == GENERAL_DOMAIN and inherits and skill and skill in skills.installed:
         metadata.task_domain = skills.installed[skill].skill.kp.domain or GENERAL_DOMAIN
+    links = None
+    if isinstance(unit, ReasoningTrace):
+        links, unit.x_budget = Links.of(home.keys, unit), None
+        if links.history and links.history.is_ambiguous:
+            doubt = Doubt.HISTORY
     return _Arrival(
         unit=unit,
         skill=skill,
         other_skills=others,
         own_level=None if inherits else metadata.privacy_level,
         own_visibility=None if inherits else metadata.visibility,
-        keys=TraceKeys.of(home.keys, unit) if isinstance(unit, ReasoningTrace) else None,
+        links=links,
+        doubt=doubt,
         digest=unit.content_digest(),
         terms=index.terms_of(home.encoder, unit),
     )
@@ -112,6 +132,15 @@ def _file_under(unit: Unit, skill: str, skills: Skills) -> None:
         unit.x_skill = skill
 
 
+def _complete(stored: Unit, copy: Unit) -> bool:
+    """Give a stored trace the subject and call ids that only its second copy has. Returns whether any."""
+    if not isinstance(stored, ReasoningTrace) or not isinstance(copy, ReasoningTrace):
+        return False
+    before = stored.x_subject_id, stored.x_call_ids
+    stored.x_subject_id, stored.x_call_ids = before[0] or copy.x_subject_id, before[1] or copy.x_call_ids
+    return (stored.x_subject_id, stored.x_call_ids) != before
+
+
 @dataclass(frozen=True)
 class _Batch:
     """One sender's arrivals, under the write lock."""
@@ -122,6 +151,7 @@ class _Batch:
     sender: str | None
     replaces: bool
     now: str
+    joiner: Joiner
 
     def store(self, arrival: _Arrival) -> Result:
         if row := unit_rows.find(self.home.db, arrival.unit.id):
@@ -135,11 +165,12 @@ class _Batch:
         db, unit, policy = self.home.db, arrival.unit, arrival.policy(self.skills)
         audience = audience_of(policy.visibility, self.sender)
         privacy_unit = None
-        if isinstance(unit, ReasoningTrace) and arrival.keys:
-            privacy_unit = privacy_units.assign(
-                self.home.db, self.home.keys, unit, arrival.keys, self.sender, policy
-            )
-            self._score(unit, arrival.keys, arrival.terms, audience)
+        if isinstance(unit, ReasoningTrace) and arrival.links:
+            level, visibility = arrival.own_level, arrival.own_visibility
+            label = Label(level, visibility) if level and visibility else None
+            by_subject = arrival.protects_subject(self.skills)
+            privacy_unit = self.joiner.assign(unit, arrival.links, policy, label, by_subject=by_subject)
+            self._score(unit, arrival.links.keys, arrival.terms, audience)
         seq = unit_rows.insert(
             db,
             unit,
@@ -153,6 +184,7 @@ class _Batch:
             stored_at=self.now,
         )
         self._restrict(seq, arrival.other_skills)
+        self._apply_doubts(arrival, seq, arrival.unit)
         self.writer.put(seq, arrival.terms)
         if privacy_unit:
             self.writer.recent.append(seq, arrival.terms.vector, audience)
@@ -160,6 +192,15 @@ class _Batch:
     def _restrict(self, seq: int, others: set[str]) -> None:
         for name in others & self.skills.installed.keys():
             levels.restrict_by(self.home.db, seq, name, self.skills.policy(name))
+
+    def _apply_doubts(self, arrival: _Arrival, seq: int, stored: Unit) -> None:
+        if not isinstance(stored, ReasoningTrace) or not arrival.links:
+            return
+        has_subject = arrival.links.subject or (stored.x_subject_id or "").strip()
+        if arrival.doubt:
+            doubts.make_private(self.home.db, seq, arrival.doubt)
+        elif not has_subject and arrival.protects_subject(self.skills):
+            doubts.make_private(self.home.db, seq, Doubt.SUBJECT)
 
     def _score(
         self, trace: ReasoningTrace, keys: TraceKeys, terms: index.Terms, audience: str, seq: int = 0
@@ -182,6 +223,7 @@ class _Batch:
         second = arrival.skill if skill in self.skills.installed and arrival.skill != skill else None
         self._restrict(seq, arrival.other_skills | ({second} if second else set()))
         stored = stored_units.load(db, seq)
+        self._apply_doubts(arrival, seq, stored)
         # `digest` is of the unit as it was sent, and an export also has the outcome that was reported since.
         same = arrival.digest == digest or arrival.digest == stored.content_digest()
         if not same and not (self.replaces and self.sender == owner):
@@ -202,10 +244,17 @@ class _Batch:
             stored.metadata.task_domain = unit.metadata.task_domain
             if isinstance(stored, ReasoningTrace):
                 quality.rescore(stored)
+        if _complete(stored, unit) or refiled:
             stored_units.rewrite(db, seq, stored)
+            self._join(arrival, row, stored, skill)
         unit.metadata.quality_score = stored.metadata.quality_score
         unit.metadata.x_quality = stored.metadata.x_quality
         return Result.DUPLICATE
+
+    def _join(self, arrival: _Arrival, row: UnitRow, unit: Unit, skill: str | None) -> None:
+        if isinstance(unit, ReasoningTrace) and row.privacy_unit:
+            links, by_subject = Links.of(self.home.keys, unit), arrival.protects_subject(self.skills)
+            self.joiner.extend(row.privacy_unit, links, self.skills.policy(skill), by_subject=by_subject)
 
     def _replace(self, arrival: _Arrival, row: UnitRow, stored: Unit, skill: str | None) -> None:
         db, unit, seq = self.home.db, arrival.unit, row.seq
@@ -214,9 +263,9 @@ class _Batch:
             unit.metadata.task_domain = stored.metadata.task_domain
         if isinstance(unit, ReasoningTrace) and isinstance(stored, ReasoningTrace):
             unit.x_conversation_id = unit.x_conversation_id or stored.x_conversation_id
+            unit.x_subject_id = unit.x_subject_id or stored.x_subject_id
+            self._join(arrival, row, unit, skill)
             keys = TraceKeys.of(self.home.keys, unit)
-            if keys.conversation and row.privacy_unit:
-                privacy_units.join(db, row.privacy_unit, keys.conversation, self.skills.policy(skill))
             self.writer.recent.refresh()
             tightened = unit_rows.find(db, unit.id) or row
             self._score(unit, keys, arrival.terms, tightened.audience, seq)

@@ -18,12 +18,13 @@ from kp_node.ingest import arrivals
 from kp_node.ingest.span_arrivals import RULES, SPAN, receive
 from kp_node.intake.otlp.from_json import read_document
 from kp_node.intake.otlp.from_protobuf import read_protobuf
-from kp_node.intake.otlp.history import History, history_of
+from kp_node.intake.otlp.history import Points, is_ambiguous, points_of
 from kp_node.intake.otlp.run import Run
 from kp_node.intake.otlp.skill_names import skills_of
 from kp_node.intake.otlp.timeline import superseded
 from kp_node.intake.otlp.wire import Request
-from kp_node.store import levels, residue, spans, spans_policy, spans_runs, unit_rows
+from kp_node.store import levels, privacy_units, residue, spans, spans_policy, spans_runs, unit_rows
+from kp_node.store.doubts import Doubt
 from kp_node.store.spans import SpanTrace
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MIB
@@ -46,7 +47,7 @@ class _Draft:
 
     trace: SpanTrace
     run: Run
-    history: History | None
+    points: Points | None
     has_steps: bool
 
 
@@ -58,6 +59,8 @@ class _Finished:
     skills: list[str]
     was_unmatched: bool
     journal: int
+    trace_ids: list[str]
+    doubt: Doubt | None
 
 
 def assemble_due(home: Home) -> float:
@@ -74,6 +77,9 @@ class SpanImport:
         self._home, self._skill = home, skill
         self._traces: dict[int, None] = {}
         self._damaged = False
+
+    def add(self, request: Request) -> list[Issue]:
+        return self._add(lambda: request)
 
     def add_document(self, value: dict[str, Any]) -> list[Issue]:
         return self._add(partial(read_document, value))
@@ -161,11 +167,11 @@ def _read(home: Home, traces: Sequence[SpanTrace]) -> Run:
 
 def _draft(home: Home, trace: SpanTrace) -> _Draft:
     run = _read(home, [trace])
-    history = None
+    points = None
     if trace.run is None:
         secret = home.keys.privacy_unit_key("history", f"{trace.owner or ''} {run.conversation or ''}")
-        history = history_of(run.exchanges, secret)
-    return _Draft(trace, run, history, bool(run.transcript.fields))
+        points = points_of(run.exchanges, secret, is_named=bool(run.conversation))
+    return _Draft(trace, run, points, bool(run.transcript.fields))
 
 
 def _place(home: Home, draft: _Draft) -> dict[int, _Draft | None]:
@@ -185,8 +191,8 @@ def _place(home: Home, draft: _Draft) -> dict[int, _Draft | None]:
         else:
             spans.discard(db, trace.id)
         return {}
-    joins = draft.run.is_bare and draft.history is not None and draft.history.is_linear
-    run, related = spans_runs.place(db, trace, draft.history, joins)
+    joins = draft.run.is_bare and draft.points is not None and draft.points.is_linear
+    run, related = spans_runs.place(db, trace, draft.points, joins)
     if run.unit_id is None:
         _erase(db, trace)  # it repeats the history of a run that was erased
     elif run.unit_id != spans.UNIT_PREFIX + trace.trace_id:
@@ -219,7 +225,14 @@ def _finish(home: Home, run_id: int, draft: _Draft | None) -> _Finished | None:
     then = skills_of(run.spans, RULES.validate_json(first.rules))
     names = list(dict.fromkeys(then + skills_of(run.spans, rules)))
     unit = run.trace(stored.unit_id, run.conversation or stored.lineage, first.owner)
-    return _Finished(unit, run_id, first.owner, names, not then, first.journal)
+    trace_ids = [trace.trace_id for trace in traces]
+    return _Finished(unit, run_id, first.owner, names, not then, first.journal, trace_ids, _doubt(run))
+
+
+def _doubt(run: Run) -> Doubt | None:
+    if not run.conversation and is_ambiguous(run.exchanges, is_bare=run.is_bare):
+        return Doubt.HISTORY
+    return None
 
 
 def _store(home: Home, finished: Sequence[_Finished]) -> dict[int, arrivals.Result]:
@@ -228,13 +241,16 @@ def _store(home: Home, finished: Sequence[_Finished]) -> dict[int, arrivals.Resu
         groups.setdefault((next(iter(each.skills), None), each.owner), []).append(each)
     results: dict[int, arrivals.Result] = {}
     for (skill, owner), group in groups.items():
-        added = arrivals.add(home, [each.unit for each in group], skill, owner, replace=True)
+        doubted = {each.unit.id: each.doubt for each in group if each.doubt}
+        added = arrivals.add(home, [each.unit for each in group], skill, owner, replace=True, doubted=doubted)
         results.update(zip((each.run for each in group), added, strict=True))
     db, skills = home.db, home.apply_policy()
     strictest_since = cache(partial(spans_policy.strictest_since, db, skills))
     for each in finished:
         row = unit_rows.find(db, each.unit.id)
-        assert row is not None
+        assert row is not None and row.privacy_unit is not None
+        aliases = (privacy_units.alias_mark(home.keys, "span trace", id_) for id_ in each.trace_ids)
+        privacy_units.add_marks(db, row.privacy_unit, aliases)
         seq, filed = row.seq, row.skill
         names = (None, *each.skills) if each.was_unmatched else tuple(each.skills)
         if (policy := strictest_since(names, each.journal)) != skills.policy(filed):

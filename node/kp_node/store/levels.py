@@ -44,11 +44,16 @@ def tighten_own(db: Database, seq: int, level: PrivacyLevel, visibility: Visibil
 
 def reset_skill(db: Database, skill: str, policy: Policy) -> int:
     """Forget earlier, stricter policies. What a unit asked for itself still holds, and so does its ε."""
+    of_skill = "IN (SELECT privacy_unit FROM units WHERE skill = ?1)"
+    db.execute(f"DELETE FROM restrictions WHERE lifted_by IN (?1, '*') AND privacy_unit {of_skill}", (skill,))
     db.execute(
-        """UPDATE privacy_units SET erased_level = 'aggregated', erased_visibility = 'network'
-           WHERE id IN (SELECT privacy_unit FROM units WHERE skill = ?)
-           AND (erased_level, erased_visibility) != ('aggregated', 'network')""",
+        f"""UPDATE privacy_units SET erased_level = 'aggregated', erased_visibility = 'network'
+            WHERE id {of_skill} AND (erased_level, erased_visibility) != ('aggregated', 'network')""",
         (skill,),
+    )
+    # Writing again the restrictions that remain applies them again.
+    db.execute(
+        f"REPLACE INTO restrictions SELECT * FROM restrictions WHERE privacy_unit {of_skill}", (skill,)
     )
     return _set(db, _AFRESH, "skill = :which", policy.settings() | {"which": skill})
 

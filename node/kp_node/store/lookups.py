@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from kp_node.base.keys import Keys
-from kp_node.store import privacy_units, units
+from kp_node.store import conversations, units
 from kp_node.store.units import Entry
 from kp_node.store.visibility import Reader
 from kp_runtime.database import Database
@@ -24,5 +24,5 @@ def sent_by(db: Database, agent: str) -> list[int]:
 def conversation_of(db: Database, keys: Keys, agent: str, conversation_id: str) -> list[Entry]:
     """The traces of a conversation that the agent sent, or that the operator loaded and it may read."""
     with db.snapshot():
-        seqs = privacy_units.traces_of_conversation(db, keys, conversation_id)
+        seqs = conversations.named(db, keys, conversation_id)
         return [entry for entry in entries_at(db, agent, seqs) if entry.owner in (agent, None)]

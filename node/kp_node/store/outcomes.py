@@ -2,7 +2,7 @@
 
 from kp_node.base import quality
 from kp_node.base.keys import Keys
-from kp_node.store import privacy_units, units
+from kp_node.store import conversations, units
 from kp_node.store.batches import in_transactions
 from kp_node.store.privacy_units import TraceKeys
 from kp_proto.clock import timestamp
@@ -32,7 +32,7 @@ def report(
         (key, owner or "", success, confidence, timestamp()),
     )
     if conversation_id:
-        seqs = privacy_units.traces_of_conversation(db, keys, conversation_id)
+        seqs = conversations.named(db, keys, conversation_id)
     else:
         seqs = [seq for (seq,) in db.execute("SELECT seq FROM units WHERE id = ?", (unit_id,))]
     return in_transactions(db, seqs, lambda batch: sum(_update(db, keys, seq, owner) for seq in batch))

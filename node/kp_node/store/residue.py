@@ -19,7 +19,8 @@ _NOT_REWRITTEN = frozenset(
         # Sealed under keys that are rewritten.
         "sealed_bodies",
         # Keyed hashes and numbers, which outlive the text on purpose.
-        *("privacy_units", "spend_transfers", "erased_traces", "erased_spans", "run_links"),
+        *("privacy_units", "spend_transfers", "erased_traces", "erased_spans", "run_points"),
+        *("conversation_marks", "histories", "subjects", "restrictions"),
         # The record of what left and what was decided, from which erasure deletes nothing.
         *("ledger", "ledger_tree", "rosters", "roster_units", "checkpoints", "receipts", "receipted"),
         *("journal", "shared_models", "unfinished_erasures"),

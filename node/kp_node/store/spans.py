@@ -168,17 +168,23 @@ def unit_of_trace(db: Database, owner: str | None, trace_id: str) -> str | None:
     return found
 
 
+def trace_ids_of_unit(db: Database, unit_id: str) -> list[str]:
+    query = "SELECT trace_id FROM runs JOIN span_traces ON run = runs.id WHERE unit_id = ?"
+    return [trace_id for (trace_id,) in db.execute(query, (unit_id,))]
+
+
 def erase_waiting(
     db: Database,
     keys: Keys,
     *,
     unit_id: str | None = None,
     conversation_id: str | None = None,
+    subject_id: str | None = None,
     agent: str | None = None,
     before: datetime | None = None,
 ) -> int:
     """Erase the spans that are no unit yet and match every condition given. Returns how many."""
-    if unit_id is None and conversation_id is None and agent is None and before is None:
+    if not (unit_id or conversation_id or subject_id or agent or before):
         return 0
     with db.transaction():
         matching = db.execute(
@@ -186,15 +192,18 @@ def erase_waiting(
                AND (?1 IS NULL OR trace_id = ?1) AND (?2 IS NULL OR owner = ?2)
                AND (?3 IS NULL OR arrived_at < ?3)
                AND (?4 IS NULL OR EXISTS (
-                   SELECT 1 FROM spans WHERE trace = id AND json_extract(json, '$.conversation') = ?4))""",
+                   SELECT 1 FROM spans WHERE trace = id AND json_extract(json, '$.conversation') = ?4))
+               AND (?5 IS NULL OR EXISTS (
+                   SELECT 1 FROM spans WHERE trace = id AND trim(json_extract(json, '$.subject')) = ?5))""",
             (
                 unit_id and unit_id.removeprefix(UNIT_PREFIX),
                 agent,
                 before and timestamp(before),
                 conversation_id,
+                subject_id and subject_id.strip(),
             ),
         ).fetchall()
-        if conversation_id is not None and unit_id is None and before is None:
+        if conversation_id is not None and not (unit_id or subject_id or before):
             # Only its root may name the conversation, and that may be still to come.
             key = _conversation_key(keys, agent, conversation_id)
             db.execute("INSERT OR REPLACE INTO erased_spans VALUES (?, ?)", (key, time.time()))

@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from kp_node.store.histories import without_repeats
 from kp_node.store.visibility import Reader, may_read
 from kp_proto.clock import timestamp
 from kp_proto.errors import NotFoundError
 from kp_proto.units import ReasoningTrace, Unit, load_unit
 from kp_runtime.database import Database
 
-# A unit shows the privacy that it asked for or, if it asked for none, the privacy that it has.
-WIRE_FORM = """json_set(json, '$.metadata.privacy_level', coalesce(own_privacy_level, privacy_level),
-                              '$.metadata.visibility', coalesce(own_visibility, visibility))"""
+# A unit shows the privacy that it has, which may be stricter than what it asked for.
+WIRE_FORM = "json_set(json, '$.metadata.privacy_level', privacy_level, '$.metadata.visibility', visibility)"
 
 POOL = "pool"
 """The owner of the units that are mirrored from the pool. No agent has this id, so none can change them."""
@@ -77,14 +77,6 @@ def rewrite(db: Database, seq: int, unit: Unit) -> None:
     )
 
 
-def export(db: Database, skill: str | None = None) -> Iterator[str]:
-    """Each unit's JSON, oldest first."""
-    query = f"""SELECT {WIRE_FORM} FROM units JOIN bodies USING (seq)
-                WHERE (?1 IS NULL OR skill = ?1) AND {OWN} ORDER BY seq"""
-    for (text,) in db.execute(query, (skill,)):
-        yield text
-
-
 def federated_traces(db: Database, skill: str, privacy_unit: int) -> list[ReasoningTrace]:
     return _traces(db, "privacy_level = 'federated'", skill, privacy_unit)
 
@@ -120,4 +112,4 @@ def _traces(db: Database, condition: str, skill: str, privacy_unit: int) -> list
     query = f"""SELECT json FROM units INDEXED BY units_by_privacy_unit JOIN bodies USING (seq)
                 WHERE privacy_unit = ? AND skill = ? AND {condition} ORDER BY seq"""
     units = [load_unit(text) for (text,) in db.execute(query, (privacy_unit, skill)).fetchall()]
-    return [unit for unit in units if isinstance(unit, ReasoningTrace)]
+    return without_repeats([unit for unit in units if isinstance(unit, ReasoningTrace)])

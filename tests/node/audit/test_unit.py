@@ -32,9 +32,8 @@ def test_any_of_a_conversations_ids_finds_it_and_erasure_keeps_the_answer(home):
     assert history_of(home, "later").affected is False
 
     forgetting.forget(home, conversation_id="talk")
-    assert numbers(home, "talk") == numbers(home, unit_id) == ["2-5"]
+    assert numbers(home, "talk") == numbers(home, unit_id) == numbers(home, "log") == ["2-5"]
     assert "erased" in history_of(home, "talk").notes[0]
-    assert "ask by one of those" in history_of(home, "log").notes[0]
     assert entries.epsilon_spent(home.db)["support"] == pytest.approx(4, abs=1e-3)
 
 
@@ -73,7 +72,7 @@ def test_each_no_says_why(home):
     install(home, "internal", level="aggregated", visibility="org")
     store(home, kp_trace("1", "private"), kp_trace("2", skill="internal"), kp_trace("3", "federated"))
     store(home, sop("1", "private"), skill="internal")
-    assert "never seen" in history_of(home, "nobody").answer
+    assert "Nothing from any trace" in history_of(home, "nobody").answer
     forgetting.forget(home, unit_id="kp:trace:3")
     train(home)
     reasons = {

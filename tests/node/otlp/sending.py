@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from kp_node.ingest.assembly import assemble_due
 from kp_node.ingest.span_arrivals import receive
 from kp_node.intake.otlp.from_protobuf import read_protobuf
-from kp_node.store import units
+from kp_node.store import exports
 from kp_proto.units import load_unit
 
 ANN, BOB = "kp:agent:ann", "kp:agent:bob"
@@ -96,7 +96,7 @@ def settle(home):
 
 
 def traces(home):
-    return [load_unit(text) for text in units.export(home.db)]
+    return [load_unit(text) for text in exports.export(home.db, home.keys)]
 
 
 def calls(trace):

@@ -8,7 +8,7 @@ import pytest
 from kp_node.base.policy import Ceiling
 from kp_node.erasure.forgetting import forget
 from kp_node.ingest import assembly
-from kp_node.store import outcomes, skills, spans
+from kp_node.store import doubts, outcomes, skills, spans
 from kp_proto.errors import ValidationError
 from tests.builders import install, kp_trace, store
 from tests.node.otlp.sending import (
@@ -33,6 +33,8 @@ from tests.pages import readable
 FIRST = f"kp:trace:{1:032x}"
 SHARED, PRIVATE = ("support", "federated", "org"), ("support", "private", "org")
 RULE = '[[otlp.rules]]\nservice = "shop-*"\nagent = "desk"\nskill = "{}"\n'
+CALL = {"type": "tool_call", "id": "call_w0eKlvnaE7S9GQJe", "name": "lookup"}
+FOUND = {"type": "tool_call_response", "id": CALL["id"], "response": "found"}
 
 
 def set_level(home, name, level):
@@ -197,28 +199,19 @@ def test_a_plain_root_keeps_its_label_for_work_that_follows_it(home):
     assert filed(home) == [PRIVATE]
 
 
-def test_conversations_that_start_alike_stay_apart(home):
-    ends = [["Hi", "Hello", "Refund", "Done"], ["Hi", "Hello", "Cancel", "Gone"]]
-    chats = [
-        chat(1, "Hi", "Hello", start=0),
-        chat(2, *ends[0], start=20),
-        chat(3, "Hi", "Hello", start=30),
-        chat(4, *ends[1], start=50),
-    ]
-    for number, order in enumerate(permutations(chats)):
-        for each in order:
-            send(home, each, owner=f"kp:agent:{number}")
-        mine = [trace for trace in traces(home) if trace.metadata.agent_id == f"kp:agent:{number}"]
-        assert sorted(map(said, mine)) == sorted(ends), [each.trace_id[-1] for each in order]
-    assert budgets(home) == 48
+def test_conversations_that_open_alike_in_words_are_private_until_they_are_named(home):
+    for trace, named in ((1, {}), (3, {"session.id": "c"})):
+        later = chat(trace + 1, "Hi", "Hello", "Refund", "Done", start=20, attributes=named)
+        send(home, chat(trace, "Hi", "Hello", start=0, attributes=named), later, skill="support")
+    assert [len(said(trace)) for trace in traces(home)] == [2, 4, 4]
+    assert filed(home) == [SHARED, PRIVATE, SHARED]
+    assert doubts.counts(home.db) == {"history": 1}
 
 
 def test_a_forked_conversation_has_one_budget(home):
-    call = {"type": "tool_call", "id": "call_w0eKlvnaE7S9GQJe", "name": "lookup"}
-    result = {"type": "tool_call_response", "id": call["id"], "response": "found"}
     chats = [
-        chat(1, "Hi", call, start=0),
-        *(chat(at, "Hi", call, result, f"{at}", start=at) for at in (20, 30)),
+        chat(1, "Hi", CALL, start=0),
+        *(chat(at, "Hi", CALL, FOUND, f"{at}", start=at) for at in (20, 30)),
     ]
     for number, order in enumerate(permutations(chats), 1):
         for each in order:
@@ -227,17 +220,23 @@ def test_a_forked_conversation_has_one_budget(home):
 
 
 def test_turns_with_roots_of_their_own_are_units_with_one_budget(home):
-    send(home, chat(2, "Hi", "Hello", start=0), tool(2, 5))
-    send(home, chat(3, "Hi", "Hello", "Refund", "Done", start=100), tool(3, 15))
+    send(home, chat(2, "Hi", CALL, start=0), tool(2, 5))
+    send(home, chat(3, "Hi", CALL, FOUND, "Done", start=100), tool(3, 15))
     assert (len(traces(home)), budgets(home)) == (2, 1)
 
 
+def test_the_examples_in_a_prompt_join_nothing(home):
+    for trace in (1, 2, 3):
+        send(home, chat(trace, "Example", CALL, FOUND, "Done", f"Order {trace}", "Paid", start=trace))
+    assert (len(traces(home)), budgets(home)) == (3, 3)
+
+
 def test_a_later_call_does_not_bring_back_a_forgotten_history(home):
-    send(home, chat(1, "Hi", "Hello", start=0, attributes={"kp.privacy_level": "private"}), skill="support")
-    send(home, chat(2, "Hi", "Hello", "Refund", "Done", start=10), skill="support")
+    send(home, chat(1, "Hi", CALL, start=0, attributes={"kp.privacy_level": "private"}), skill="support")
+    send(home, chat(2, "Hi", CALL, FOUND, "Done", start=10), skill="support")
     assert filed(home) == [PRIVATE]
     forget(home, unit_id=FIRST)
-    send(home, chat(3, "Hi", "Hello", "Refund", "Done", "Thanks", "Bye", start=20))
+    send(home, chat(3, "Hi", CALL, FOUND, "Done", "Thanks", "Bye", start=20))
     assert (traces(home), home.db.value("SELECT count(*) FROM spans")) == ([], 0)
 
 

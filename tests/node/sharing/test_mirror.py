@@ -11,7 +11,7 @@ from kp_node.erasure.forgetting import apply_retention, forget
 from kp_node.search import Query, search
 from kp_node.sharing import review
 from kp_node.sharing.mirror import mirror, verified
-from kp_node.store import models, pool, units
+from kp_node.store import exports, models, pool
 from kp_proto.errors import SanitizationError, ValidationError
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Entry, MirrorPage
 from tests.builders import kp_trace, skill_text, sop, store
@@ -84,7 +84,7 @@ def test_the_pool_cannot_replace_or_delete_a_local_unit(home):
 
 def test_mirrored_units_are_not_the_organisations_own(sharing):
     serve(sharing, entry(sop(ID)))
-    assert list(units.export(sharing.db)) == []
+    assert list(exports.export(sharing.db, sharing.keys)) == []
     assert [item.source for item in review.queue(sharing)] == ["SKILL.md"]
     assert sum(node_status(sharing)["units"].values()) == 0
     assert forget(sharing, unit_id=f"kp:sop:{ID}") == 0

@@ -57,9 +57,15 @@ def test_an_erased_chat_log_comes_back_with_its_spend_under_any_id(home):
     store(home, chat_log("one"), skill="support")
     charge(home, 5)
     forget(home, conversation_id="one")
-    store(home, chat_log("one", conversation_id="other"), chat_log("two"), skill="support")
+    store(
+        home,
+        chat_log("one", conversation_id="other"),
+        chat_log("two"),
+        chat_log("three", "Other words"),
+        skill="support",
+    )
     query = "SELECT spent FROM privacy_units p JOIN units ON privacy_unit = p.id ORDER BY seq"
-    assert home.db.execute(query).fetchall() == [(5,), (0,)]
+    assert home.db.execute(query).fetchall() == [(5,), (5,), (0,)]
 
 
 def test_merged_units_add_their_spend_and_take_the_smaller_limits(home):

@@ -15,7 +15,7 @@ from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
-from kp_node.store import models, outcomes, pool, residue, units
+from kp_node.store import exports, models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
@@ -98,7 +98,7 @@ def test_erasing_beside_a_writer_damages_nothing(home):
         assert sum(forget(home, conversation_id=str(n)) for n in range(6)) == 6
         writing.result()
     assert home.db.value("PRAGMA integrity_check") == "ok"
-    assert len([load_unit(text) for text in units.export(home.db)]) == 31 - 6 + 300
+    assert len([load_unit(text) for text in exports.export(home.db, home.keys)]) == 31 - 6 + 300
 
 
 def test_a_running_process_lets_go_of_erased_vectors(home):
