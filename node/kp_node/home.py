@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kp_node.base.config import Config
 from kp_node.base.keys import Keys, create_keys
-from kp_node.store import facts, skills
+from kp_node.store import facts, journal_checks, skills
 from kp_node.store.schema import FORMAT
 from kp_node.store.skills import Skills
 from kp_proto.checkpoints import Checkpoint, origin_of
@@ -90,7 +90,9 @@ def create_home(path: Path, encoder_source: Path) -> Home:
     empty_ledger = Checkpoint(origin_of(identity_of(identity), secrets.token_hex(8)), 0, EMPTY_ROOT)
     write_private(path / ANCHOR, empty_ledger.signed(identity).encode())
     draft.rename(path / KEYS)
-    return Home(path)
+    home = Home(path)
+    journal_checks.write_anchor(home.db, home.keys)
+    return home
 
 
 def create_database(path: Path, encoder_source: Path, keys: Path | None = None) -> None:

@@ -4,6 +4,7 @@ Whoever changes one of those three calls `refresh` in the same transaction.
 """
 
 import hmac
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -68,8 +69,10 @@ def settle_holders(database: Database, subject: bytes) -> None:
 
 
 def refresh(database: Database, subject: bytes) -> None:
-    """Bring a subject's entries up to date. One that reads the same as before is not mirrored again."""
+    """Bring a subject's entries up to date. One that has not changed is not mirrored again."""
     blocked = block_of(database, subject)
+    votes = database.execute("SELECT account, valid FROM pool_votes WHERE subject = ?", [subject])
+    tally = json.dumps([sorted(holders(database, subject)), sorted(votes)])
     found = "SELECT id, origin, day, source FROM pool_entries WHERE subject = ? AND source IS NOT NULL"
     for id_, origin, day, source in database.execute(found, [subject]).fetchall():
         rows = database.execute(
@@ -87,9 +90,9 @@ def refresh(database: Database, subject: bytes) -> None:
             unit.metadata.validated_by = _validators(database, subject, id_) or None
             content = unit.to_json()
         database.execute(
-            f"UPDATE pool_entries SET content = :content, change = {NEXT_CHANGE} "
-            "WHERE id = :id AND content != :content",
-            {"content": content, "id": id_},
+            f"UPDATE pool_entries SET content = :content, tally = :tally, change = {NEXT_CHANGE} "
+            "WHERE id = :id AND (content != :content OR (content != '' AND tally IS NOT :tally))",
+            {"content": content, "tally": tally, "id": id_},
         )
 
 

@@ -1,4 +1,4 @@
-"""The pool as members see it: pages of changed entries, with nothing about who gave them."""
+"""The pool as members see it: pages of changed entries, with nothing about who else gave them."""
 
 import secrets
 from contextlib import closing
@@ -15,14 +15,22 @@ def page(database: Database, account: int, request: wire.MirrorRequest) -> wire.
     epoch, cursor = _start(database, request)
     found = wire.MirrorPage(epoch=epoch, cursor=cursor, standing=_standing(database, account))
     size = 0
-    changes = "SELECT change, id, origin, content FROM pool_entries WHERE change > ? ORDER BY change"
-    with closing(database.execute(changes, [cursor])) as rows:
-        for change, id_, origin, content in rows:
+    changes = """
+        SELECT change, id, origin, content,
+               (SELECT count(*) FROM pool_votes WHERE subject = pool_entries.subject AND NOT valid),
+               EXISTS (SELECT 1 FROM pool_parts WHERE entry = id AND account = ?2),
+               (SELECT valid FROM pool_votes WHERE subject = pool_entries.subject AND account = ?2)
+        FROM pool_entries WHERE change > ?1 ORDER BY change"""
+    with closing(database.execute(changes, [cursor, account])) as rows:
+        for change, id_, origin, content, against, own, vote in rows:
             if len(found.entries) == MAX_PAGE_ENTRIES or size >= MAX_MIRROR_PAGE_BYTES:
                 found.more = True
                 break
             kind = wire.KIND_SKILL if origin == "skill" else wire.KIND_UNIT
-            size += found.entries.add(id=id_, kind=kind, content=content).ByteSize()
+            entry = found.entries.add(
+                id=id_, kind=kind, content=content, votes_against=against, own=own, own_vote=vote
+            )
+            size += entry.ByteSize()
             found.cursor = change
     return found
 

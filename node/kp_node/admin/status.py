@@ -7,15 +7,15 @@ from typing import Any
 
 from kp_node.audit import entries
 from kp_node.base import ports
-from kp_node.base.policy import Ceiling, policy_of
+from kp_node.base.policy import Ceiling
 from kp_node.boundary import anchor, ledger, pause
 from kp_node.boundary.accounting import noise_sources
 from kp_node.home import Home
 from kp_node.sharing.timetable import next_release
-from kp_node.skills import inbox
+from kp_node.skills import changes, inbox
 from kp_node.store import facts, membership, models, peers, pool, spans, units
+from kp_node.store.skills import describe
 from kp_proto.levels import PrivacyLevel
-from kp_proto.skill_md import parse_skill
 from kp_runtime.files import daemon_is_running
 
 
@@ -75,6 +75,7 @@ def skill_statuses(home: Home) -> list[dict[str, Any]]:
             "name": name,
             **entry.policy.settings(),
             "decided_by": entry.policy.decided_by,
+            "held_back_by_node": changes.held_back(entry),
             "can_leave": entry.policy.describe(),
             "units": stored[name],
             "problems": list(entry.skill.problems),
@@ -85,18 +86,21 @@ def skill_statuses(home: Home) -> list[dict[str, Any]]:
 
 def pending_skills(home: Home) -> list[dict[str, Any]]:
     """Each posted skill, with the policy that it would have."""
-    installed, described = home.skills().installed, []
+    described = []
     for posted in inbox.pending(home.db):
-        replaced = installed.get(posted.name)
-        operator = replaced.operator if replaced else Ceiling()
-        policy = policy_of(parse_skill(posted.text), operator, home.config.privacy)
+        change = changes.of_replacement(home, posted.text)
+        after = change.after if change else describe(posted.text, Ceiling(), home.config.privacy)
+        effect = change and changes.effect_of(home, change)
         described.append(
             {
                 **asdict(posted),
-                **policy.settings(),
+                **after.policy.settings(),
                 "posted_as": posted.visibility,
-                "can_leave": policy.describe(),
-                "replaces": replaced is not None,
+                "can_leave": after.policy.describe(),
+                "replaces": change is not None,
+                "problems": list(after.skill.problems),
+                "loosens": change.loosened if change else [],
+                "tightens_units": effect.tightened + effect.tightened_for_good if effect else 0,
             }
         )
     return described

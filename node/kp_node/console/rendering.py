@@ -1,6 +1,9 @@
 """Templates, and the few ways in which they write values. Everything is escaped."""
 
 import json
+import re
+import shlex
+from itertools import cycle
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -10,6 +13,7 @@ from starlette.responses import HTMLResponse, Response
 from kp_node.api.errors import error_response
 from kp_node.api.guard import CONSOLE
 from kp_node.audit import wording
+from kp_node.skills.changes import held_back
 from kp_proto.errors import KPError
 from kp_runtime.terminal import plain
 
@@ -38,6 +42,12 @@ def _sentence(message: object) -> Markup:
     return Markup().join(code.format(part) if index % 2 else part for index, part in enumerate(parts))
 
 
+def _labelled(rows: Markup, columns: list[str]) -> Markup:
+    """Give each cell its column's heading, which a narrow screen shows beside it. Text is escaped by now."""
+    labels = cycle(Markup(' data-label="{}"').format(column.lstrip("#")) for column in columns)
+    return Markup(re.sub(r"<t[dh]\b", lambda cell: cell[0] + str(next(labels)), rows))
+
+
 def _exact(text: str) -> str:
     """Spell out the characters that could hide or reorder text that is up for approval."""
     return "\n".join(map(plain, text.split("\n")))
@@ -51,12 +61,14 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals |= {"link": link, "wording": wording}
+templates.globals |= {"held_back": held_back, "link": link, "wording": wording}
 templates.filters |= {
+    "argument": shlex.quote,
     "counted": wording.counted,
     "exact": _exact,
     "figure": "{:,}".format,
     "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False),
+    "labelled": _labelled,
     "percent": "{:.1%}".format,
     "sentence": _sentence,
     "short": lambda value: f"{value:.4g}" if isinstance(value, float) else value,

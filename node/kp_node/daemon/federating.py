@@ -49,11 +49,14 @@ class Federating:
         if facts.read(db, "last_slot") is None:
             facts.write(db, "last_slot", timestamp())
         last_slot = datetime.fromisoformat(facts.read(db, "last_slot"))
-        with scheduler.running(self._home.config.sharing, last_slot, due.set):
-            while due.wait():
-                due.clear()
-                self._serve_slot(datetime.now(UTC))
-                made_progress()
+        schedule = self._home.config.sharing
+        with scheduler.running(schedule, last_slot, due.set):
+            # It starts again under a changed schedule, so that the date which operators are shown is true.
+            while self._home.config.sharing == schedule and not self._stop.is_set():
+                if due.wait(1):
+                    due.clear()
+                    self._serve_slot(datetime.now(UTC))
+                    made_progress()
 
     def leave(self) -> None:
         if self._fleet is not None:

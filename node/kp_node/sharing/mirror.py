@@ -7,7 +7,7 @@ from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.intake.json_text import decode
-from kp_node.store import facts, pool, residue, words
+from kp_node.store import facts, pool
 from kp_proto import limits
 from kp_proto.errors import ProtocolError, SanitizationError, ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
@@ -15,7 +15,6 @@ from kp_proto.pool_text import ENTRY_ID, screen_entry
 from kp_proto.skill_md import Skill, parse_skill
 from kp_proto.units import ExpertSOP, ToolCallPattern, parse_unit
 from kp_proto.wire.pool_pb2 import KIND_SKILL, Entry, MirrorPage, MirrorRequest, Standing
-from kp_runtime.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,9 @@ def mirror(home: Home, coordinator: Coordinator) -> None:
         request = MirrorRequest(epoch=bytes.fromhex(epoch), cursor=cursor)
         page = coordinator.call("Pool/Mirror", request, MirrorPage)
         if page.epoch != request.epoch:
-            _remove(db, [entry.id for entry in pool.entries(db)] + [skill["id"] for skill in pool.skills(db)])
+            pool.remove(
+                db, [entry.id for entry in pool.entries(db)] + [skill["id"] for skill in pool.skills(db)]
+            )
         for start in range(0, len(page.entries), _BATCH):
             _apply(home, list(page.entries[start : start + _BATCH]))
         # The cursor moves last. After a crash the page is applied again, which changes nothing.
@@ -76,24 +77,16 @@ def _apply(home: Home, entries: list[Entry]) -> None:
         else:
             units.append(found)
     with db.transaction():
-        _remove(db, gone)
-        db.sql.conn.executemany("INSERT OR REPLACE INTO pool_skills VALUES (?, ?, ?)", skills)
+        pool.remove(db, gone)
+        for skill in skills:
+            pool.save_skill(db, *skill)
+        for entry in entries:
+            if entry.id not in gone:
+                vote = entry.own_vote if entry.HasField("own_vote") else None
+                pool.save_marks(db, entry.id, pool.Marks(entry.own, vote, entry.votes_against))
         arrivals.add(home, units, owner=pool.OWNER, replace=True)
         if pool.size(db) > limits.MAX_POOL_ENTRIES:
             raise ProtocolError(f"the coordinator's pool has more than {limits.MAX_POOL_ENTRIES:,} entries")
-
-
-def _remove(db: Database, entry_ids: list[str]) -> None:
-    with db.transaction():
-        seqs, skills = [], 0
-        for entry_id in entry_ids:
-            skills += db.execute("DELETE FROM pool_skills WHERE id = ?", (entry_id,)).rowcount
-            deleted = db.execute(
-                f"DELETE FROM units WHERE id = ? AND {pool.IS_POOLED} RETURNING seq", (entry_id,)
-            )
-            seqs += [seq for (seq,) in deleted]
-        if seqs or skills:
-            residue.note(db, words.delete(db, seqs))
 
 
 def _standing(standing: Standing) -> dict[str, object]:

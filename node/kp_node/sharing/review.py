@@ -11,7 +11,7 @@ from typing import Literal
 
 from kp_node.home import Home
 from kp_node.sharing.scrubbing import Scrubbed, scrub_skill, scrub_unit
-from kp_node.store import approvals, journal
+from kp_node.store import approvals, journal, pool
 from kp_node.store.approvals import Approval, sha256_of
 from kp_node.store.skills import InstalledSkill
 from kp_proto import limits
@@ -21,8 +21,9 @@ from kp_proto.patterns import contribution_id
 from kp_proto.pool_text import screen_entry
 from kp_proto.units import ReasoningTrace, load_unit
 from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Kind
+from kp_runtime.database import Database
 
-State = Literal["waiting", "approved", "shared", "held back"]
+State = Literal["waiting", "approved", "queued", "refused", "shared", "not in the pool", "held back"]
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,15 @@ def items_of(home: Home, installed: InstalledSkill) -> Iterator[Item]:
             yield _item(home, id_, name, skill.name, seq, text)
 
 
+def superseded(home: Home, own_entries: list[str]) -> set[str]:
+    """Those of the organisation's own texts in the pool that it no longer offers as they are."""
+    authored = {id_ for id_ in own_entries if approvals.was_approved(home.db, id_)}
+    offered = queue(home) if authored else []
+    return authored - {
+        contribution_id(kind_of(item.unit), item.scrubbed.content) for item in offered if item.scrubbed
+    }
+
+
 def find(home: Home, id_: str) -> Item:
     for item in queue(home):
         if item.id == id_:
@@ -89,6 +99,8 @@ def approve(home: Home, id_: str) -> Item:
         if item not in items_of(home, home.apply_policy().require(item.skill)):
             raise ValidationError(f"{id_} has just changed: see `kp-node review`")
         entry_id = contribution_id(kind_of(item.unit), content)
+        if item.state == "refused":
+            approvals.revoke(home.db, entry_id)
         approvals.save(home.db, Approval(content, entry_id, item.skill, item.unit, timestamp()))
         journal.record(home.db, "approved", entry_id, {"sha256": sha256_of(content)})
     return item
@@ -111,8 +123,19 @@ def _item(home: Home, source: str, name: str, skill: str, unit: int | None, text
     if reason:
         return Item(source, name, skill, unit, "held back", reason, scrubbed)
     approval = approvals.of_content(home.db, scrubbed.content)
-    state: State = "waiting" if approval is None else "shared" if approval.sent else "approved"
-    return Item(source, name, skill, unit, state, None, scrubbed)
+    return Item(source, name, skill, unit, *_state_of(home.db, approval), scrubbed)
+
+
+def _state_of(db: Database, approval: Approval | None) -> tuple[State, str | None]:
+    if approval is None or not approval.sent:
+        return "approved" if approval else "waiting", None
+    if approvals.is_queued(db, approval):
+        return "queued", "it is listed in the ledger, and waits for the coordinator to take it"
+    if pool.holds(db, approval.entry_id):
+        return "shared", None
+    if cause := journal.refusals(db).get(approval.ledger_entry or 0):
+        return "refused", cause
+    return "not in the pool", "it left, and was put in quarantine or removed, or has yet to be mirrored"
 
 
 @lru_cache(maxsize=2048)

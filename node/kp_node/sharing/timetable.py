@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from kp_node.home import Home
-from kp_node.store import releases
+from kp_node.store import facts, releases
 from kp_proto.clock import timestamp
 
 
@@ -13,6 +13,14 @@ def note_release(home: Home, skill: str, now: datetime) -> None:
 
 def is_due(home: Home, skill: str, slot: datetime) -> bool:
     return slot >= _worthwhile_from(home, skill)
+
+
+def next_slot(home: Home) -> datetime:
+    """When approved texts leave. They cost no budget, so they use every slot, even a missed one."""
+    served = facts.read(home.db, "last_slot")
+    return next(
+        home.config.sharing.slots_after(datetime.fromisoformat(served) if served else datetime.now(UTC))
+    )
 
 
 def next_release(home: Home, skill: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from kp_node.store.units import OWN
 from kp_runtime.database import Database
 
-_COLUMNS = "content, entry_id, skill, unit, approved_at, sent"
+_COLUMNS = "content, entry_id, skill, unit, approved_at, sent, ledger_entry"
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,7 @@ class Approval:
     unit: int | None
     approved_at: str
     sent: bool = False
+    ledger_entry: int | None = None
 
 
 def sha256_of(content: str) -> str:
@@ -47,9 +48,21 @@ def unsent(db: Database) -> list[Approval]:
 
 
 def mark_sent(db: Database, approval: Approval, number: int) -> None:
-    db.execute("UPDATE approvals SET sent = 1 WHERE sha256 = ?", (sha256_of(approval.content),))
+    db.execute(
+        "UPDATE approvals SET sent = 1, ledger_entry = ? WHERE sha256 = ?",
+        (number, sha256_of(approval.content)),
+    )
     if approval.unit is not None:
         db.execute("INSERT INTO sent_units VALUES (?, ?)", (approval.unit, number))
+
+
+def is_queued(db: Database, approval: Approval) -> bool:
+    return bool(db.value("SELECT 1 FROM outbox WHERE number = ?", (approval.ledger_entry,)))
+
+
+def was_approved(db: Database, entry_id: str) -> bool:
+    """The journal still knows of an approval that an edit or an erasure has since deleted."""
+    return bool(db.value("SELECT 1 FROM journal WHERE subject = ? AND event = 'approved'", (entry_id,)))
 
 
 def revoke(db: Database, entry_id: str) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from kp_node.base.policy import Policy
 from kp_node.store import pool, units
-from kp_proto.levels import Visibility, common_level, strictest
+from kp_proto.levels import Visibility, common_level, level_within, strictest
 from kp_runtime.database import Database
 
 
@@ -32,10 +32,9 @@ def authored(db: Database) -> int:
 def against(db: Database, skill: str, policy: Policy) -> tuple[int, int, int]:
     """Of a skill's units: how many a policy would tighten, how many match it, and how many there are."""
     db.sql.register_function(common_level, deterministic=True)
-    wider = ", ".join(f"'{each}'" for each in Visibility if strictest(each, policy.visibility) != each)
     counts: tuple[int, int, int] = db.execute(
         f"""SELECT count(*) FILTER (WHERE privacy_level != common_level(privacy_level, ?1)
-                                    OR visibility IN ({wider})),
+                                    OR {_wider_than(policy)}),
                    count(*) FILTER (WHERE privacy_level = ?1 AND visibility = ?2), count(*)
             FROM units WHERE skill = ?3 AND owner IS NOT ?4""",
         (policy.privacy_level, policy.visibility, skill, pool.OWNER),
@@ -43,9 +42,18 @@ def against(db: Database, skill: str, policy: Policy) -> tuple[int, int, int]:
     return counts
 
 
-def budgets(db: Database) -> list[tuple[float, float, int, int]]:
-    """Each ε, δ and spend that occur together, and in how many privacy units. Erased ones keep theirs."""
-    query = (
-        "SELECT epsilon, delta, spent, count(*) FROM privacy_units WHERE merged_into IS NULL GROUP BY 1, 2, 3"
-    )
-    return db.execute(query).fetchall()
+def tightened_as_second_skill(db: Database, skill: str, policy: Policy) -> int:
+    """How many units of other skills a policy would tighten, because this skill restricts them too."""
+    db.sql.register_function(level_within, deterministic=True)
+    query = f"""SELECT count(*) FROM units WHERE skill IS NOT ?3 AND seq IN (
+                    SELECT unit FROM other_skills WHERE skill = ?3
+                    UNION SELECT seq FROM run_skills
+                    JOIN runs ON runs.id = run JOIN units ON units.id = unit_id
+                    WHERE run_skills.skill = ?3)
+                AND (privacy_level != level_within(privacy_level, ?1, ?2) OR {_wider_than(policy)})"""
+    return int(db.value(query, (policy.privacy_level, policy.visibility, skill)))
+
+
+def _wider_than(policy: Policy) -> str:
+    wider = ", ".join(f"'{each}'" for each in Visibility if strictest(each, policy.visibility) != each)
+    return f"visibility IN ({wider})"

@@ -52,7 +52,11 @@ def verify_journal(db: Database, keys: Keys) -> JournalVerdict:
                 f"the journal had no anchor at {entry.time}, as is usual after an upgrade or a restore"
             )
         verdict.entries += 1
-    if anchor is not None and not _reaches(db, keys, anchor):
+    if anchor is None:
+        verdict.notices.append(
+            "the journal has no anchor yet, as is usual just after an upgrade or a restore"
+        )
+    elif not _reaches(db, keys, anchor):
         verdict.fault = verdict.fault or "the journal no longer holds the entries that were last anchored"
     return verdict
 

@@ -73,25 +73,35 @@ def install(db: Database, node: Ceiling, texts: Iterable[str]) -> None:
 
 
 def change(db: Database, node: Ceiling, name: str, wanted: Ceiling) -> InstalledSkill:
-    """Set a skill's privacy. Where its SKILL.md is stricter than that, the node's copy is rewritten."""
-    changes = wanted.model_dump(mode="json", exclude_none=True)
+    """Set a skill's privacy."""
     with db.transaction():
-        current = apply_policy(db, node).require(name)
-        settings = current.skill.kp
-        looser: dict[str, object] = {
-            key: changes[key]
-            for key in changes
-            if (written := getattr(settings, key)) is not None
-            and tightest(written, getattr(wanted, key)) != getattr(wanted, key)
-        }
-        if changes.get("privacy_level", "private") != "private" and not settings.knowledge_capture:
-            looser["knowledge_capture"] = True
-        if looser and current.skill.problems:
-            raise ValidationError(f"mend the SKILL.md of {name!r} first: {current.skill.problems[0]}")
-        text = with_settings(current.text, looser) if looser else current.text
-        operator = current.operator.model_dump(mode="json", exclude_none=True) | changes
-        db.sql.table("skills").update(name, {"text": text, "operator": json.dumps(operator)})
+        changed = with_change(apply_policy(db, node).require(name), wanted, node)
+        operator = changed.operator.model_dump_json(exclude_none=True)
+        db.sql.table("skills").update(name, {"text": changed.text, "operator": operator})
         return apply_policy(db, node).installed[name]
+
+
+def with_change(current: InstalledSkill, wanted: Ceiling, node: Ceiling) -> InstalledSkill:
+    """The skill under the wanted settings. Where its SKILL.md is stricter than they are, it is rewritten."""
+    changes, settings = wanted.model_dump(mode="json", exclude_none=True), current.skill.kp
+    looser: dict[str, object] = {
+        key: changes[key]
+        for key in changes
+        if (written := getattr(settings, key)) is not None
+        and tightest(written, getattr(wanted, key)) != getattr(wanted, key)
+    }
+    if changes.get("privacy_level", "private") != "private" and not settings.knowledge_capture:
+        looser["knowledge_capture"] = True
+    if looser and current.skill.problems:
+        raise ValidationError(
+            f"mend the SKILL.md of {current.skill.name!r} first: {current.skill.problems[0]}"
+        )
+    text = with_settings(current.text, looser) if looser else current.text
+    return describe(text, current.operator.model_copy(update=wanted.model_dump(exclude_none=True)), node)
+
+
+def describe(text: str, operator: Ceiling, node: Ceiling) -> InstalledSkill:
+    return _installed(text, operator.model_dump_json(exclude_none=True), node)
 
 
 def apply_to_stored(db: Database, node: Ceiling, name: str) -> int:

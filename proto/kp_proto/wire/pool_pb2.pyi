@@ -103,14 +103,20 @@ class MirrorPage(_message.Message):
     def __init__(self, epoch: _Optional[bytes] = ..., cursor: _Optional[int] = ..., more: _Optional[bool] = ..., entries: _Optional[_Iterable[_Union[Entry, _Mapping]]] = ..., standing: _Optional[_Union[Standing, _Mapping]] = ...) -> None: ...
 
 class Entry(_message.Message):
-    __slots__ = ("id", "kind", "content")
+    __slots__ = ("id", "kind", "content", "votes_against", "own", "own_vote")
     ID_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     CONTENT_FIELD_NUMBER: _ClassVar[int]
+    VOTES_AGAINST_FIELD_NUMBER: _ClassVar[int]
+    OWN_FIELD_NUMBER: _ClassVar[int]
+    OWN_VOTE_FIELD_NUMBER: _ClassVar[int]
     id: str
     kind: Kind
     content: str
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., content: _Optional[str] = ...) -> None: ...
+    votes_against: int
+    own: bool
+    own_vote: bool
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., content: _Optional[str] = ..., votes_against: _Optional[int] = ..., own: _Optional[bool] = ..., own_vote: _Optional[bool] = ...) -> None: ...
 
 class Standing(_message.Message):
     __slots__ = ("score", "tier", "history")

@@ -32,7 +32,8 @@ def chromium():
     path = shutil.which("chromium") or shutil.which("chromium-browser") or missing("chromium is not on PATH")
     with sync_playwright() as playwright:
         # Nothing but loopback resolves, so the browser cannot call its maker.
-        arguments = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
+        rules = "MAP node.test 127.0.0.1, MAP localhost 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        arguments = [f"--host-resolver-rules={rules}", "--no-proxy-server"]
         browser = playwright.chromium.launch(executable_path=path, args=arguments)
         yield browser
         browser.close()

@@ -7,9 +7,11 @@ from kp_node.store import console_sessions
 
 
 class Operator:
-    def __init__(self, node):
+    def __init__(self, node, user=None):
         self.client = node.client(None, follow_redirects=True)
-        page = self.client.post("/console/sign-in", data={"code": console_sessions.new_code(node.home.db)})
+        page = self.client.post(
+            "/console/sign-in", data={"code": console_sessions.new_code(node.home.db, user)}
+        )
         self.csrf = hidden_fields(page.text)["csrf"]
 
     def get(self, path, status=200, /, **query):

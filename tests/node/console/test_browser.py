@@ -2,9 +2,12 @@
 
 import csv
 import json
+import re
 
 import pytest
 
+from kp_node.audit.resolving import resolve
+from kp_node.audit.verification import verify
 from kp_node.boundary import anchor, ledger
 from kp_node.sharing import review
 from kp_node.store import approvals, console_sessions, facts, units
@@ -125,7 +128,7 @@ def test_the_ledger_is_verified_and_a_changed_entry_stops_sharing(page, home):
 
         home.db.execute("UPDATE ledger SET entry = replace(entry, 'true', 'false') WHERE number = 2")
         click(page, "button", "Verify")
-        page.wait_for_selector("#result:has-text('Fault at entry 2')")
+        page.wait_for_selector("#result:has-text('at fault from entry 2')")
         click(page, "link", "Overview")
         assert "Sharing is stopped" in page.get_by_role("alert").inner_text()
         click(page, "link", "2")
@@ -152,7 +155,7 @@ def test_markup_and_formulas_stay_text_in_pages_and_downloads(page, node):
     assert shows(MARKUP, FORMULA)
 
     with page.expect_download() as saved:
-        page.get_by_role("link", name="Download CSV").click()
+        page.get_by_role("button", name="Download CSV").click()
     [row] = csv.DictReader(saved.value.path().read_text(encoding="utf-8-sig").splitlines())
     assert (row["skill"], row["destination"]) == (f"'{FORMULA}", MARKUP)
     with page.expect_download() as saved:
@@ -165,15 +168,75 @@ def test_markup_and_formulas_stay_text_in_pages_and_downloads(page, node):
     assert shows(MARKUP, json.dumps(MARKUP))
 
 
-@pytest.mark.parametrize("width", [1280, 800])
+def test_downloads_follow_the_typed_dates_over_a_ledger_that_spans_days(page, home, monkeypatch):
+    for time in ("2026-03-01T23:59:59", "2026-03-02T00:00:00", "2026-03-02T23:59:59", "2026-03-03T00:00:00"):
+        monkeypatch.setattr(ledger, "timestamp", lambda time=time: f"{time}.000Z")
+        list_vote(home)
+    with RunningNode(home) as node:
+        sign_in(page, node)
+        click(page, "link", "Ledger")
+        page.fill("#since", "2026-03-02")
+        page.fill("#until", "2026-03-02")
+        saved = {}
+        for name in ("CSV", "report"):
+            with page.expect_download() as download:
+                page.get_by_role("button", name=f"Download {name}").click()
+            saved[name] = download.value.path().read_text(encoding="utf-8-sig")
+        assert [row["number"] for row in csv.DictReader(saved["CSV"].splitlines())] == ["2", "3"]
+        assert "2026-03-02 23:59:59" in saved["report"] and "2026-03-01 23:59:59" not in saved["report"]
+
+        page.fill("#until", "2026-03-01")
+        click(page, "button", "Download report")
+        assert "must start before it ends" in page.get_by_role("alert").inner_text()
+
+
+def test_the_verdict_follows_a_fault_and_its_resolution(page, home):
+    for _ in range(3):
+        list_vote(home)
+    verify(home)
+    with RunningNode(home) as node:
+        sign_in(page, node)
+
+        def verdicts():
+            for section in ("Ledger", "Overview"):
+                click(page, "link", section)
+                yield from re.findall(r"Intact|Fault \w+", page.inner_text("main"))
+
+        assert set(verdicts()) == {"Intact"}
+        home.db.execute("UPDATE ledger SET entry = replace(entry, 'true', 'false') WHERE number = 2")
+        assert set(verdicts()) == {"Fault found"}
+        verify(home)
+        assert set(verdicts()) == {"Fault found"}
+        resolve(home.path)
+        assert set(verdicts()) == {"Fault resolved"}
+
+
+def test_right_to_left_text_keeps_its_order(page, node):
+    store(node.home, chat_log("hebrew", request="שלום ABC עולם!"), skill="support")
+    sign_in(page, node)
+    click(page, "link", "Traces")
+    click(page, "link", "שלום ABC עולם!")
+    first, middle, last = page.locator("p.text").first.evaluate(
+        """text => [0, 5, 13].map(at => { const range = new Range();
+               range.setStart(text.firstChild, at); range.setEnd(text.firstChild, at + 1);
+               return range.getBoundingClientRect().x })"""
+    )
+    assert first > middle > last
+
+
+@pytest.mark.parametrize("width", [1280, 800, 375])
 def test_every_section_fits_and_every_field_has_a_label(page, node, width):
     page.set_viewport_size({"width": width, "height": 800})
     sign_in(page, node)
     sections = page.get_by_role("navigation", name="Sections").get_by_role("link").all_inner_texts()
-    assert len(sections) == 9
+    assert len(sections) >= 10
     for section in sections:
         click(page, "link", section)
         assert page.inner_text("h1") == section
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert (
+            page.locator(".scroll").evaluate_all("all => all.every(box => box.scrollWidth <= 375)")
+            or width > 375
+        )
         fields = page.locator("input:not([type=hidden]), select")
         assert fields.evaluate_all("all => all.filter(field => !field.labels.length).length") == 0

@@ -1,28 +1,21 @@
-"""How much of the privacy budget is spent."""
+"""How much of the privacy budget is spent, and what each skill can still bring."""
 
 from starlette.responses import Response
 
 from kp_node.audit import entries
-from kp_node.boundary.accounting import lifetime_rho
+from kp_node.audit.remaining import remaining
 from kp_node.console.visit import Routes, Visit
 from kp_node.store import census
 
-_ALL = 0.9999  # dividing a budget among rounds leaves a remainder that buys nothing
-
 
 def show(visit: Visit) -> Response:
-    db = visit.home.db
-    conversations = {"Untouched": 0, "Partly spent": 0, "Fully spent": 0}
-    for epsilon, delta, spent, count in census.budgets(db):
-        if not epsilon or (spent and spent >= _ALL * lifetime_rho(epsilon, delta)):
-            conversations["Fully spent"] += count
-        else:
-            conversations["Partly spent" if spent else "Untouched"] += count
+    db, installed = visit.home.db, visit.home.skills().installed
     return visit.page(
         "budget",
-        installed=visit.home.skills().installed,
+        installed=installed,
+        traces=census.traces(db),
         spent=entries.epsilon_spent(db),
-        conversations=conversations,
+        remaining={name: remaining(db, name, skill.policy) for name, skill in installed.items()},
     )
 
 

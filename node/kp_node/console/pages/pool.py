@@ -1,26 +1,27 @@
 """The mirror of the pool, the organisation's reputation, and its votes and withdrawals."""
 
 import json
+from typing import Any
 
 from starlette.responses import Response
 
 from kp_node.boundary.outbox import Delivery
 from kp_node.console.visit import Routes, Visit
-from kp_node.sharing import publishing
-from kp_node.store import pool, units, votes
+from kp_node.sharing import publishing, review
+from kp_node.store import pool, votes
 from kp_proto.errors import ValidationError
 
 _A_PAGE = 25
-_PAGE = f"""seq IN (SELECT seq FROM units INDEXED BY authored_units WHERE {pool.IS_POOLED}
-                    ORDER BY seq DESC LIMIT {_A_PAGE} OFFSET :offset)"""
 
 
 def show(visit: Visit) -> Response:
     db, offset = visit.home.db, visit.number("from") or 0
     skills = pool.skills(db)
+    found = [json.loads(entry.json) for entry in pool.newest(db, _A_PAGE, offset)]
     return visit.page(
         "pool",
-        units=[json.loads(entry.json) for entry in units.entries(db, None, _PAGE, offset=offset)][::-1],
+        units=found,
+        **_marks(visit, [entry["id"] for entry in (*found, *skills)]),
         total=pool.size(db) - len(skills),
         offset=offset,
         a_page=_A_PAGE,
@@ -34,7 +35,9 @@ def show_entry(visit: Visit) -> Response:
     content = pool.content_of(db, id_)
     skill = next((skill for skill in pool.skills(db) if skill["id"] == id_), None)
     unit = None if skill else json.loads(content)
-    return visit.page("pool_entry", id=id_, skill=skill, unit=unit, votes=votes.on(db, id_))
+    return visit.page(
+        "pool_entry", id=id_, skill=skill, unit=unit, votes=votes.on(db, id_), **_marks(visit, [id_])
+    )
 
 
 def vote(visit: Visit) -> Response:
@@ -46,6 +49,12 @@ def vote(visit: Visit) -> Response:
 
 def withdraw(visit: Visit) -> Response:
     return _report(visit, "withdrawal", publishing.withdraw(visit.home, visit.text("id")))
+
+
+def _marks(visit: Visit, ids: list[str]) -> dict[str, Any]:
+    marks = {id_: pool.marks_of(visit.home.db, id_) or pool.Marks() for id_ in ids}
+    own = [id_ for id_ in ids if marks[id_].own]
+    return {"marks": marks, "superseded": review.superseded(visit.home, own)}
 
 
 def _report(visit: Visit, what: str, delivery: Delivery) -> Response:

@@ -1,14 +1,14 @@
 """Approving authored text, byte for byte."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 
 from starlette.responses import Response
 
 from kp_node.console.rendering import attachment
 from kp_node.console.visit import Routes, Visit
 from kp_node.sharing import review
-from kp_node.sharing.timetable import next_release
+from kp_node.sharing.timetable import next_slot
 from kp_node.store.approvals import sha256_of
 from kp_proto.clock import timestamp
 
@@ -22,14 +22,14 @@ def queue(visit: Visit) -> Response:
 def show(visit: Visit) -> Response:
     item = review.find(visit.home, visit.text("id"))
     assert item.scrubbed
-    content = item.scrubbed.content
+    content, slot = item.scrubbed.content, next_slot(visit.home)
     return visit.page(
         "review_item",
         item=item,
         unit=None if item.unit is None else json.loads(content),
         size=len(content.encode()),
         sha256=sha256_of(content),
-        next_release=timestamp(datetime.fromisoformat(next_release(visit.home, item.skill))),
+        next_slot=timestamp(slot) if slot > datetime.now(UTC) else None,
     )
 
 
@@ -41,7 +41,9 @@ def download(visit: Visit) -> Response:
 
 def approve(visit: Visit) -> Response:
     item = review.approve(visit.home, visit.text("id"))
-    return visit.done("Approved. These exact bytes leave with the next release.", "/review/item", id=item.id)
+    return visit.done(
+        "Approved. These exact bytes leave at the next scheduled time.", "/review/item", id=item.id
+    )
 
 
 def cancel(visit: Visit) -> Response:

@@ -6,9 +6,8 @@ from starlette.responses import Response
 
 from kp_node.admin.status import pending_skills
 from kp_node.base.policy import Ceiling
-from kp_node.console import policy_change
 from kp_node.console.visit import Routes, Visit
-from kp_node.skills import inbox
+from kp_node.skills import changes, inbox
 from kp_node.store import census, skills
 from kp_proto.errors import ConflictError, KPError, ValidationError
 
@@ -25,17 +24,19 @@ def list_(visit: Visit) -> Response:
 
 def show(visit: Visit, problem: KPError | None = None) -> Response:
     name = visit.text("name")
-    return visit.page("skill", problem=problem, name=name, skill=visit.home.skills().require(name))
+    skill = visit.home.skills().require(name)
+    return visit.page("skill", problem=problem, name=name, skill=skill, chosen=changes.chosen_policy(skill))
 
 
 def show_effect(visit: Visit) -> Response:
     name = visit.text("name")
     try:
-        change = policy_change.try_out(visit.home, name, _wanted(visit))
+        wanted = _wanted(visit)
+        change = changes.of_settings(visit.home, name, wanted)
     except ValidationError as error:
         return show(visit, error)
-    effect = policy_change.effect_of(visit.home, name, change)
-    return visit.page("skill_change", name=name, change=change, effect=effect)
+    effect = changes.effect_of(visit.home, change)
+    return visit.page("skill_change", name=name, wanted=wanted, change=change, effect=effect)
 
 
 def apply(visit: Visit) -> Response:
@@ -44,7 +45,7 @@ def apply(visit: Visit) -> Response:
     with home.db.transaction():
         before = home.skills().require(name)
         after = skills.change(home.db, home.config.privacy, name, wanted)
-        if policy_change.Change(wanted, before, after).digest != visit.text("shown"):
+        if changes.Change(before, after).digest != visit.text("shown"):
             raise ConflictError("the skill or node.toml changed after the preview, so nothing was applied")
     return visit.done(
         f"{name} is {after.policy.privacy_level}. What can leave: {after.policy.describe()}.", "/skills"
@@ -53,9 +54,10 @@ def apply(visit: Visit) -> Response:
 
 def show_posted(visit: Visit) -> Response:
     id_ = inbox.find(visit.home.db, visit.text("id")).id
-    return visit.page(
-        "skill_posted", posted=next(skill for skill in pending_skills(visit.home) if skill["id"] == id_)
-    )
+    posted = next(skill for skill in pending_skills(visit.home) if skill["id"] == id_)
+    change = changes.of_replacement(visit.home, posted["text"])
+    effect = change and changes.effect_of(visit.home, change)
+    return visit.page("skill_posted", posted=posted, change=change, effect=effect)
 
 
 def approve(visit: Visit) -> Response:
@@ -69,7 +71,7 @@ def reject(visit: Visit) -> Response:
 
 def _wanted(visit: Visit) -> Ceiling:
     """The form sends every setting. One that is left as it was must not become the operator's own limit."""
-    present = visit.home.skills().require(visit.text("name")).policy.settings()
+    present = changes.chosen_policy(visit.home.skills().require(visit.text("name"))).settings()
     typed: dict[str, object] = {name: visit.text(name) for name in present if visit.text(name)}
     for name in typed.keys() & {"epsilon", "delta"}:
         with suppress(ValueError):  # `parse` says what is wrong with it
