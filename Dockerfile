@@ -1,7 +1,9 @@
 # One image for both programs. docs/operating.md shows how to run it.
 FROM python:3.11-slim AS build
+ENV PIP_NO_CACHE_DIR=1
 COPY . /source
-RUN python -m venv /opt/kp && /opt/kp/bin/pip install --no-cache-dir --constraint /source/requirements.lock /source
+RUN python -m venv /opt/kp && /source/scripts/install-cpu-torch /opt/kp/bin/pip && \
+    /opt/kp/bin/pip install --constraint /source/requirements.lock /source
 
 FROM python:3.11-slim
 COPY --from=build /opt/kp /opt/kp

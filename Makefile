@@ -3,13 +3,14 @@ BIN := .venv/bin
 PROTOS := $(wildcard proto/kp_proto/wire/*.proto)
 PROTO_OUT ?= proto
 
-.PHONY: setup demo test lint docs proto proto-check lock
+.PHONY: setup demo test test-quick lint docs proto proto-check lock
 
 setup: .venv/.ready
 
 .venv/.ready: requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.lock
+	scripts/install-cpu-torch $(BIN)/pip
+	$(BIN)/pip install --requirement requirements.lock
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/python -m kp_node.boundary.encoder_download
 	touch $@
@@ -19,6 +20,9 @@ demo: setup
 
 test: setup
 	$(BIN)/pytest
+
+test-quick: setup
+	$(BIN)/pytest -m "not slow"
 
 lint: setup proto-check
 	$(BIN)/ruff check .
@@ -43,5 +47,5 @@ proto-check: setup
 
 lock:
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(PYTHON) -m venv "$$fresh" && \
-	"$$fresh/bin/pip" install --quiet '.[dev]' && \
+	scripts/install-cpu-torch "$$fresh/bin/pip" && "$$fresh/bin/pip" install --quiet '.[dev]' && \
 	"$$fresh/bin/pip" freeze --exclude kp-node | sed 's/+cpu$$//' > requirements.lock

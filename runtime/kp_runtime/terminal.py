@@ -17,6 +17,21 @@ from kp_runtime.sqlite import sqlite3
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON alone.")]
 
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        from kp_proto.identity import PROTOCOL
+
+        say(f"{version('kp-node')} (protocol {PROTOCOL})")
+        raise typer.Exit
+
+
+VersionOption = Annotated[
+    bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+]
+
 _CONTROLS = (*range(0x20), *range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A))
 _ESCAPES = {code: ascii(chr(code))[1:-1] for code in (*_CONTROLS, *range(0xD800, 0xE000))}
 
