@@ -9,6 +9,7 @@ from google.rpc import code_pb2
 from starlette.responses import JSONResponse
 
 from kp_node.base.failures import describe_failure
+from kp_node.boundary.anchor import StoppedError
 from kp_node.skills.inbox import InboxFullError
 from kp_proto.errors import (
     AuthenticationError,
@@ -16,8 +17,10 @@ from kp_proto.errors import (
     ForbiddenError,
     KPError,
     NotFoundError,
+    ProtocolError,
     RateLimitError,
     SanitizationError,
+    UnreachableError,
     ValidationError,
 )
 from kp_proto.errors import TooLargeError as TooLargeError
@@ -61,10 +64,13 @@ _STATUSES: dict[type, Status] = {
     WrongMethodError: Status(405, code_pb2.UNIMPLEMENTED),
     ConflictError: Status(409, code_pb2.ABORTED),
     InboxFullError: Status(409, code_pb2.ABORTED),
+    StoppedError: Status(409, code_pb2.FAILED_PRECONDITION),
     TooLargeError: Status(413, code_pb2.RESOURCE_EXHAUSTED),
     UnsupportedError: Status(415, code_pb2.INVALID_ARGUMENT),
     ForeignHostError: Status(421, code_pb2.PERMISSION_DENIED),
     RateLimitError: Status(429, code_pb2.UNAVAILABLE),
+    ProtocolError: Status(502, code_pb2.UNAVAILABLE),
+    UnreachableError: Status(503, code_pb2.UNAVAILABLE),
     UnavailableError: Status(503, code_pb2.UNAVAILABLE),
     KPError: Status(500, code_pb2.INTERNAL),
 }
