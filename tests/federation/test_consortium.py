@@ -59,6 +59,24 @@ def test_a_rotation_that_is_killed_while_it_clears_up_ends_with_keys_that_work(c
     assert not staged.exists()
 
 
+def test_a_revoked_node_says_so_until_it_joins_again(cluster):
+    home = cluster.enrol("acme")
+    coordinator(cluster, "schedule", "0 2 * * *")
+    cluster.start("acme")
+    coordinator(cluster, "revoke", "acme")
+    wait_until(lambda: node_json(home.path, "status")["shut_out"])
+
+    cluster.kill("coordinator")
+    node(home.path, "peers")
+    status = node(home.path, "status").stdout
+    assert "SHUT OUT" in status and "this membership was revoked" in status and "none is scheduled" in status
+
+    cluster.start_coordinator()
+    node(home.path, "join", cluster.coordinator("invite", "acme")["token"])
+    cluster.wait_online("acme")
+    wait_until(lambda: node_json(home.path, "status")["coordinator_problem"] is None)
+
+
 def test_members_follow_a_new_host_name_or_are_pointed_at_it(cluster, monkeypatch):
     early, late = cluster.enrol("early"), cluster.enrol("late")
     monkeypatch.setenv("KP_COORDINATOR__HOST", "localhost")

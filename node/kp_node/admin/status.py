@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from dataclasses import asdict
 from typing import Any
 
+from kp_node.admin.federation_status import federation_status
 from kp_node.audit import entries
 from kp_node.base import ports
 from kp_node.base.policy import Ceiling
@@ -22,7 +23,6 @@ from kp_runtime.files import daemon_is_running
 def node_status(home: Home) -> dict[str, Any]:
     db, skills = home.db, home.skills()
     joined = membership.read(db)
-    outlook = facts.read(db, "coordinator") or {}
     running = daemon_is_running(home.path)
     counts = units.count_by_level(db)
     by_level = Counter(dict.fromkeys(PrivacyLevel, 0))
@@ -34,8 +34,7 @@ def node_status(home: Home) -> dict[str, Any]:
         "api": ports.read(home.path) if running else None,
         "fingerprint": home.keys.fingerprint,
         "encoder": home.encoder_id,
-        "name": joined and joined.name,
-        "coordinator": joined and joined.rpc_address,
+        **federation_status(home),
         "skills": len(skills.installed),
         "pending_skills": inbox.count(db),
         "units": dict(by_level),
@@ -50,9 +49,6 @@ def node_status(home: Home) -> dict[str, Any]:
         },
         "paused": pause.is_paused(home),
         "stopped": anchor.why_stopped(home),
-        "coordinator_reached_at": outlook.get("reached_at"),
-        "next_cycle": outlook.get("next_cycle") or None,
-        "cycle_skipped": outlook.get("last_skipped") or None,
         "next_releases": {
             name: next_release(home, name)
             for name in skills.installed

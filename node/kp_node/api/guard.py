@@ -72,7 +72,8 @@ class Guard:
 
     async def _admit(self, scope: Scope, receive: Receive, send: Send) -> None:
         headers = Headers(scope=scope)
-        self._verify_host(scope, headers)
+        if scope["path"] != "/health":  # a probe names the pod's address, and the answer holds no secret
+            self._verify_host(scope, headers)
         scope["state"]["keep"]()
         if f"{scope['path']}/".startswith(f"{CONSOLE}/"):
             await self._console(scope, receive, send)  # which takes no origin but its own

@@ -17,7 +17,7 @@ from kp_proto.identity import fingerprint
 from kp_proto.limits import MAX_WITNESS_KEYS
 from kp_proto.wire.membership_pb2 import SyncResponse
 
-_HOST = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|[0-9a-f:.]*:[0-9a-f:.]+)")
+_HOST = re.compile(r"(?=.{1,253}$)([a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*|([0-9a-f]*:){2}[0-9a-f:.]*)")
 
 
 def follow(home: Home, coordinator: Coordinator, state: SyncResponse) -> str | None:

@@ -90,7 +90,10 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
     peers, spent, api = state["peers"], state["epsilon_spent"], state["api"]
     releases = state["next_releases"]
     member = state["name"] and f"{state['name']} at {state['coordinator']}"
+    if state["shut_out"]:
+        member = f"SHUT OUT: {state['coordinator']} no longer accepts {state['name']}"
     models = ", ".join(f"{name} (version {version})" for name, version in state["shared_models"].items())
+    sharing = "nothing reaches the federation" if state["shut_out"] else "as each skill allows"
     print_fields(
         {
             "Home": state["home"],
@@ -100,13 +103,14 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
             "Fingerprint": state["fingerprint"],
             "Federation": member or "none: see `kp-node join`",
             "Peers": f"{peers['trusted']} of {peers['listed']} pinned",
+            "Roster": state["roster"] or "none",
             "Skills": state["skills"],
             "Units": ", ".join(f"{count} {level}" for level, count in state["units"].items()),
             "Unmatched": f"{state['units_without_skill']} without an installed skill (private)",
             "Waiting spans": state["waiting_spans"],
             "Shared models": models or "none",
             "Most ε spent": ", ".join(f"{spent[skill]:.2f} on {skill}" for skill in spent) or "none",
-            "Sharing": state["stopped"] or ("paused" if state["paused"] else "as each skill allows"),
+            "Sharing": state["stopped"] or ("paused" if state["paused"] else sharing),
             "Coordinator reached": state["coordinator_reached_at"] or "never",
             "Next cycle": state["next_cycle"] or "none is scheduled",
             "Next release": ", ".join(f"{skill} at {releases[skill]}" for skill in releases) or "none",
@@ -114,6 +118,8 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
             "Ledger": f"{state['ledger']['entries']} entries, {state['ledger']['witnessed']} cosigned",
         }
     )
+    if problem := state["coordinator_problem"]:
+        say(f"The last call to the coordinator: {problem}")
     if state["cycle_skipped"]:
         say(f"The coordinator's last slot was skipped: {state['cycle_skipped']}")
     for skill, reason in state["releases_skipped"].items():

@@ -71,6 +71,13 @@ def test_foreign_hosts_are_refused(shared_node, headers, status):
     assert shared_node.client().get("/v1/knowledge", headers=headers).status_code == status
 
 
+@pytest.mark.parametrize("host", ["10.42.0.17:4318", "[fd00::17]:4318", "kp-node.agents.svc"])
+def test_health_answers_a_probe_under_any_host(shared_node, host):
+    client = shared_node.client()
+    assert client.get("/health", headers={"Host": host}).status_code == 200
+    assert client.get("/v1/knowledge", headers={"Host": host}).status_code == 421
+
+
 def test_a_private_unit_does_not_exist_for_another_agent(shared_node):
     alice, bob = shared_node.client("alice"), shared_node.client("bob")
     secret = kp_trace("hidden", visibility="private", task={"objective": "zebra crossing"})

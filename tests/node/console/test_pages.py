@@ -169,6 +169,10 @@ def test_peers_are_pinned_and_unpinned(node, operator):
     assert "64 hexadecimal" in operator.post("/peers/pin", 400, name="north", fingerprint="ab")
     assert "lists another fingerprint" in operator.post("/peers/pin", name="north", fingerprint="cd" * 32)
     assert "1 of 1 listed peer trusted" in operator.post("/peers/pin", name="north", fingerprint="AB:" * 32)
+    assert "check each digit" in operator.post("/peers/pin", 400, name="north", fingerprint="ab" * 31 + "ac")
+    assert [peer["state"] for peer in peers.describe(db)] == ["trusted"]
+    operator.post("/peers/unpin", name="north")
+    operator.post("/peers/pin", name="North Ltd", fingerprint="ab" * 32)
     operator.post("/peers/unpin", name="north")
     assert [peer["state"] for peer in peers.describe(db)] == ["not pinned"]
 

@@ -9,13 +9,8 @@ from kp_proto.errors import KPError, ValidationError
 
 
 def show(visit: Visit, problem: KPError | None = None) -> Response:
-    home = visit.home
     return visit.page(
-        "peers",
-        problem=problem,
-        peers=peers.describe(home.db),
-        roster=peers.roster(home.db, home.keys.fingerprint),
-        status=node_status(home),
+        "peers", problem=problem, peers=peers.describe(visit.home.db), status=node_status(visit.home)
     )
 
 
