@@ -1,0 +1,79 @@
+"""Proposing, for each of an organisation's tools, the shared model's tool that does the same."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from kp_node.base.encoder import Encoder
+from kp_node.skills.same_names import match_names
+from kp_node.skills.similarity import Matrix, similarities
+from kp_proto.tools import Tool
+
+MIN_SCORE = 0.4
+"""Below it, nothing is proposed."""
+
+_NEIGHBOURS = 10
+_SAME_NAME_BONUS = 0.15
+
+
+class Proposal(NamedTuple):
+    local: str
+    shared: str | None
+    score: float
+    """1 for the same name. Without a proposal, the score of the likest tool, which may have been taken."""
+
+
+def propose(
+    own: Sequence[Tool],
+    shared: Sequence[Tool],
+    encoder: Encoder,
+    chosen: Mapping[str, str | None] | None = None,
+) -> list[Proposal]:
+    """The one-to-one pairing with the highest total score, in the order of `own`.
+
+    A match by name stands unless the descriptions clearly fit other tools better, as when two members use
+    one name for different things. An own tool in `chosen` gets no proposal, and the shared tool that was
+    chosen for it goes to another only by name.
+    """
+    if not own or not shared:
+        return [Proposal(tool.name, None, 0.0) for tool in own]
+    scores = _scores(similarities(own, shared, encoder))
+    gains = (scores - MIN_SCORE).clip(min=0)
+    columns = {tool.name: column for column, tool in enumerate(shared)}
+    chosen = chosen or {}
+    gains[:, [columns[name] for name in chosen.values() if name is not None]] = 0
+    same_names = match_names([tool.name for tool in own], columns)
+    for row, tool in enumerate(own):
+        if tool.name in chosen:
+            gains[row] = 0
+        elif tool.name in same_names:
+            column = columns[same_names[tool.name]]
+            described = tool.description and shared[column].description
+            gains[row, column] += _SAME_NAME_BONUS if described else 2
+            scores[row, column] = 1
+
+    paired = {
+        row: column for row, column in np.transpose(linear_sum_assignment(-gains)) if gains[row, column]
+    }
+    return [
+        Proposal(tool.name, shared[paired[row]].name, round(float(scores[row, paired[row]]), 3))
+        if row in paired
+        else Proposal(tool.name, None, round(float(scores[row][scores[row] < 1].max(initial=0)), 3))
+        for row, tool in enumerate(own)
+    ]
+
+
+def _scores(alike: Matrix) -> Matrix:
+    """Discount what a pair shares with its neighbours, since tools of one family all look somewhat alike."""
+    discount = (_background(alike)[:, None] + _background(alike.T)) / 4
+    scores: Matrix = ((alike - discount) / (1 - discount)).clip(0, 0.999)
+    return scores
+
+
+def _background(alike: Matrix) -> Matrix:
+    """For each row, the mean of the likest columns after the first."""
+    others = np.sort(alike, axis=1)[:, -_NEIGHBOURS - 1 : -1]
+    means: Matrix = others.sum(axis=1) / max(others.shape[1], 1)
+    return means
