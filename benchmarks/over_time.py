@@ -46,6 +46,7 @@ class Federation:
     def __init__(self, split: Path, folder: Path, epsilon: float, seed: int, processes: Processes) -> None:
         self.split, self.folder, self.processes = split, folder, processes
         self.scenario = read_split(split)
+        self.questions = split / "questions.jsonl"
         (workload,) = self.scenario.workloads
         encoder = locate_encoder()
         os.environ.update(no_proxy="127.0.0.1", no_grpc_proxy="127.0.0.1")
@@ -84,7 +85,7 @@ class Federation:
     def score(self, scorer: Path) -> Any:
         home, advice = next(iter(self.homes.values())), self.folder / "advice.jsonl"
         node = [str(Path(sys.executable).with_name("kp-node")), "--home", str(home.path)]
-        question = ["advise", str(self.scenario.questions), "--skill", self.skill, "--model", "shared"]
+        question = ["advise", str(self.questions), "--skill", self.skill, "--model", "shared"]
         advice.write_bytes(subprocess.check_output([*node, *question]))
         return json.loads(subprocess.check_output([sys.executable, scorer, self.split, advice]))["top1"]
 

@@ -41,6 +41,10 @@ class Tool:
         }
         return {name: text if isinstance(text, str) else "" for name, text in described.items()}
 
+    def estimated_tokens(self) -> int:
+        """What the definition costs in a prompt, at the usual four bytes of JSON to a token."""
+        return len(json.dumps(self.to_dict(), ensure_ascii=False).encode(errors="replace")) // 4
+
     def to_dict(self) -> dict[str, Any]:
         return {"name": self.name, "description": self.description, "parameters": self.parameters}
 

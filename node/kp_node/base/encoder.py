@@ -7,6 +7,7 @@ vector is scaled to unit length, so the table's own scale is not needed.
 import hashlib
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -22,6 +23,9 @@ from kp_runtime.files import make_private_folder, write_private
 
 _COMMON_WORDS = 200  # The word of this rank gets half the weight of a rare one
 _COMMON_PIECES, _CENTRED_PIECES = 1000, 20_000
+# A text is foreign when its words break into more tokens than this, and those into fewer bytes than this.
+_TOKENS_PER_WORD, _BYTES_PER_TOKEN = 1.5, 3.3
+_WORD = re.compile(r"[^\W\d_]+")
 _TOKENS_AT_ONCE = 512
 _TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
 _UNREADABLE = (OSError, ValueError, TypeError, EOFError, IndexError, SafetensorError)
@@ -62,6 +66,15 @@ class Encoder:
         # JSON can carry half of a surrogate pair, which the tokenizer refuses.
         head = text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode()
         return list(set(self._tokenizer.encode(head, add_special_tokens=False).ids)) if head else []
+
+    def is_foreign(self, text: str) -> bool:
+        """Whether the vocabulary lacks this text's words, so that the tokenizer can only spell them out."""
+        words = _WORD.findall(text[:MAX_TEXT_CHARACTERS].encode(errors="replace").decode())
+        tokens = self._tokenizer.encode(" ".join(words), add_special_tokens=False).ids
+        unknown = {self._tokenizer.token_to_id(name) for name in ("[UNK]", "<unk>")}
+        unread = sum(token in unknown for token in tokens)
+        spelled = sum(len(word.encode()) for word in words) < _BYTES_PER_TOKEN * len(tokens)
+        return (len(tokens) > _TOKENS_PER_WORD * len(words) and spelled) or unread > len(tokens) / 3
 
     def mean(self, tokens: list[int]) -> NDArray[np.float32]:
         return unit_length(self._table.take(tokens, axis=0).sum(axis=0, dtype=np.int32).astype(np.float32))

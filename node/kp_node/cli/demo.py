@@ -17,7 +17,8 @@ def demo(
         typer.Option(
             "--from",
             metavar="SPLIT",
-            help="A folder with skill/SKILL.md and orgs/*.jsonl, in place of generated traces.",
+            help="A folder with skill/SKILL.md and orgs/*.jsonl, in place of generated traces. "
+            "skill/tools.json defines the model's tools, and tools/ORG.json an organisation's own.",
         ),
     ] = None,
     epsilon: Annotated[
@@ -51,6 +52,7 @@ def demo(
             for org in result["organisations"]
         ),
     )
+    _print_shortlists([org for org in result["organisations"] if org["shortlist"]])
     say()
     print_table(("Skill", "Level", "What can leave"), (list(skill.values()) for skill in result["skills"]))
     if found := result["found_in_pool"]:
@@ -61,6 +63,31 @@ def demo(
     if keep:
         say()
         say(f"See for yourself: kp-node --home {keep / result['organisations'][0]['name']} audit log")
+
+
+def _print_shortlists(organisations: list[dict[str, Any]]) -> None:
+    if not organisations:
+        return
+    say()
+    say("The shortlist: the tools to put in the agent's prompt, in each organisation's own names")
+    say()
+    print_table(
+        ("Organisation", "Tools offered", "Holds the next call", "Definition tokens (estimated)"),
+        (
+            (
+                org["name"],
+                f"{found['mean_size']:.1f} of {found['tools']}",
+                _percent(found["coverage"]),
+                f"{found['mean_tokens']:,} of {found['all_tokens']:,}: {found['tokens_saved']:.0f}% saved",
+            )
+            for org in organisations
+            if (found := org["shortlist"])
+        ),
+    )
+    say()
+    say(f'For example, after "{organisations[0]["shortlist"]["example"]["request"]}"')
+    for org in organisations[:3]:
+        say(f"  {org['name']} offers {', '.join(org['shortlist']['example']['tools'])}")
 
 
 def _percent(value: float | None) -> str:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_node.cli.tools import AcceptOption, accept_unedited, warn_of_readiness
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_runtime.terminal import JsonOption, new_app, print_json, print_table, say, warn
@@ -36,6 +37,7 @@ def add(
             metavar="FILE", help="The skill's tool definitions; by default the tools.json beside it."
         ),
     ] = None,
+    accept: AcceptOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """Install skills, or replace them with a newer SKILL.md and tools.json."""
@@ -54,7 +56,10 @@ def add(
         names, errors = [model], list[str]()
     else:
         names, errors = install_files(home.db, home.config.privacy, paths or (), own_tools)
+    for name in names if accept else ():
+        accept_unedited(home, name)
     _show(home, as_json, names)
+    warn_of_readiness(home, names)
     for error in errors:
         warn(f"error: {error}")
     raise typer.Exit(bool(errors))
@@ -113,6 +118,7 @@ def set_(
         if apply_to_stored:
             skills.apply_to_stored(home.db, home.config.privacy, name)
     _show(home, as_json, [name])
+    warn_of_readiness(home, [name])
 
 
 @app.command()

@@ -8,17 +8,15 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import permutations
 from pathlib import Path
 from typing import Any
 
-from kp_node.advice.advisor import ModelChoice
-from kp_node.advice.advisors import advisor_for
-from kp_node.advice.questions import read_questions
 from kp_node.audit import entries
 from kp_node.base.policy import Ceiling
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
+from kp_node.boundary.sync import sync_once
+from kp_node.demo.exam import examine, read_exam
 from kp_node.demo.generated import generate
 from kp_node.demo.processes import DemoError, Processes, free_ports
 from kp_node.demo.scenario import Scenario, read_split
@@ -27,10 +25,13 @@ from kp_node.ingest.loading import ingest
 from kp_node.search import Query, search
 from kp_node.sharing.catching_up import connected
 from kp_node.sharing.publishing import publish
+from kp_node.skills import matching
+from kp_node.skills.mapping import tools_of
 from kp_node.skills.skill_files import install_files
 from kp_node.store import models, peers, pool, skills, units
-from kp_proto.errors import NotFoundError, ValidationError
-from kp_proto.units import Step
+from kp_proto.errors import ValidationError
+from kp_proto.limits import MIN_COHORT
+from kp_runtime.tool_files import read_tools_file
 
 _PATIENCE_SECONDS = 180
 
@@ -70,7 +71,8 @@ class _Demo:
         self.skills: dict[str, Path] = {}
         for name, home in self.homes.items():
             for workload in self.scenario.workloads:
-                installed, errors = install_files(home.db, home.config.privacy, [workload.skill])
+                own = read_tools_file(workload.own_tools[name]) if name in workload.own_tools else None
+                installed, errors = install_files(home.db, home.config.privacy, [workload.skill], own)
                 if errors:
                     raise ValidationError(errors[0])
                 [skill] = installed
@@ -84,24 +86,50 @@ class _Demo:
             self._coordinator(
                 "init", "--host", "127.0.0.1", "--rpc-port", str(rpc), "--fleet-port", str(fleet)
             )
+        skill, path = next(iter(self.skills.items()))
+        federated = self._first.skills().policy(skill).sends_gradients
+        if federated:
+            self._coordinator("models", "add", str(path))
         self.processes.start_daemon("kp_coordinator", self.folder / "coordinator")
         self._wait_for("the coordinator to start", lambda: self._coordinator("status")["running"])
-        self.progress("Enrolling the nodes, which pin each other's fingerprints")
+        self.progress("Enrolling the nodes, which compare the roster's fingerprint and pin each other")
+        joined = [join(home, self._coordinator("invite", name)["token"]) for name, home in self.homes.items()]
+        for home, membership in zip(self.homes.values(), joined, strict=True):
+            sync_once(home, membership)
+        roster = peers.roster(self._first.db, self._first.keys.fingerprint)
         for name, home in self.homes.items():
-            join(home, self._coordinator("invite", name)["token"])
+            if roster:
+                peers.pin_roster(home.db, roster, home.keys.fingerprint)
+            if federated and name in self.scenario.workloads[0].own_tools:
+                self._accept_matches(name, skill)
             self.processes.start_daemon("kp_node", home.path, "--port", "0", "--grpc-port", "0")
-        for (_, home), (name, peer) in permutations(self.homes.items(), 2):
-            peers.pin(home.db, name, peer.keys.fingerprint, home.keys.fingerprint)
         self._wait_for("the nodes", lambda: len(self._coordinator("status")["online"]) == len(self.homes))
 
+    def _accept_matches(self, name: str, skill: str) -> None:
+        home = self.homes[name]
+        accepted, defined = matching.accept(home, skill), tools_of(home.db, skill)
+        examples = [pair for pair in defined.mapping.items() if pair[0] != pair[1]][:1]
+        self.progress(
+            f"  {name} maps {len(defined.mapping)} of its {len(defined.own)} tools to the model's, "
+            f"{len(accepted)} by accepting a proposal"
+            + "".join(f", such as {own} → {shared}" for own, shared in examples)
+        )
+
     def train(self) -> dict[str, Any]:
-        skill, path = next(iter(self.skills.items()))
-        policy = self._first.skills().policy(skill)
+        skill = next(iter(self.skills))
+        policy, untrained = self._first.skills().policy(skill), {"rounds": 0, "seconds_per_round": None}
         if not policy.sends_gradients:
             self.progress(f"{skill} is not federated, so no model is trained")
-            return {"rounds": 0, "seconds_per_round": None}
+            return untrained
+        problems = {
+            name: found for name, home in self.homes.items() if (found := tools_of(home.db, skill).problem)
+        }
+        for name, problem in problems.items():
+            self.progress(f"{name} will decline: {problem}")
+        if len(self.homes) - len(problems) < MIN_COHORT:
+            self.progress(f"A cycle needs {MIN_COHORT} nodes, so no model is trained")
+            return untrained
         self.progress(f"Training {skill} together at ε = {policy.epsilon:g}, δ = {policy.delta:g}")
-        self._coordinator("models", "add", str(path))
         [cycle] = self.processes.coordinator(
             self.folder / "coordinator", "train", skill, progress=lambda line: self.progress(f"  {line}")
         )
@@ -136,15 +164,13 @@ class _Demo:
     def compare(self) -> dict[str, Any]:
         self.progress("Asking every node for advice, alone and together")
         skill = next(iter(self.skills))
-        with self.scenario.answers.open(encoding="utf-8") as lines:
-            pairs = zip(read_questions(self.scenario.questions), map(json.loads, lines), strict=True)
-            # Good advice is what worked, so the steps of failed runs are not asked about.
-            exam = [(history, answer["tools"]) for history, answer in pairs if answer["success"] is not False]
+        folders = {name: folder.resolve() for name, folder in self.scenario.asked.items()}
+        exams = {folder: read_exam(folder) for folder in set(folders.values())}
         policies = {name: self._first.skills().policy(name) for name in self.skills}
         return {
             "traces": self.scenario.traces,
             "skill": skill,
-            "questions": len(exam),
+            "questions": len(next(iter(exams.values()))),
             "skills": [
                 {"name": name, "privacy_level": policy.privacy_level, "can_leave": policy.describe()}
                 for name, policy in policies.items()
@@ -153,8 +179,7 @@ class _Demo:
                 {
                     "name": name,
                     "traces": sum(row["units"] for row in units.count_by_level(home.db)),
-                    "alone": _accuracy(home, skill, "local", exam),
-                    "together": _accuracy(home, skill, "shared", exam),
+                    **examine(home, skill, exams[folders[name]]),
                     "epsilon_spent": max(entries.epsilon_spent(home.db).values(), default=0.0),
                     "left": _what_left(home),
                 }
@@ -176,18 +201,6 @@ class _Demo:
             if time.monotonic() > deadline:
                 raise DemoError(f"gave up waiting for {what}: run with --keep DIR and read each daemon.log")
             time.sleep(0.1)
-
-
-def _accuracy(
-    home: Home, skill: str, source: ModelChoice, exam: list[tuple[list[Step], list[str]]]
-) -> float | None:
-    try:
-        advisor = advisor_for(home, skill, source)
-    except NotFoundError:
-        return None
-    advice = advisor.advise([history for history, _ in exam], source)
-    hits = [given.tools[0].name in right for given, (_, right) in zip(advice, exam, strict=True)]
-    return round(100 * sum(hits) / len(hits), 1) if hits else None
 
 
 def _what_left(home: Home) -> dict[str, Any]:

@@ -1,15 +1,22 @@
-"""Made-up conversations for the demo. Each organisation sees its own kinds of task, and none of the rest."""
+"""Made-up conversations for the demo.
+
+Each organisation sees its own kinds of task and none of the rest, and names the support tools its own way.
+"""
 
 import json
 import random
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kp_node.demo.scenario import Scenario, Workload
+from kp_node.demo.scenario import ANSWERS, QUESTIONS, Scenario, Workload
+from kp_proto.tools import dump_tools
+from kp_runtime.tool_files import TOOLS_FILE, read_tools_file
 
-_ORGANISATIONS = 3
+_ORGANISATIONS = ("org-00", "org-01", "org-02")
+_SHARED_SKILL = "customer-support"
+_FILES = Path(__file__).parent
 _QUESTION_RUNS = 200
 _TOOL_FAILURE_RATE = 0.05
 _GIVE_UP_RATE = 0.04
@@ -75,7 +82,7 @@ _PAYROLL = (
     _Task("I need my last payslip|how much tax did I pay", "find_employee get_payslip"),
 )
 _SKILLS = {
-    "customer-support": (_SUPPORT, 900),
+    _SHARED_SKILL: (_SUPPORT, 900),
     "order-fulfilment": (_FULFILMENT, 200),
     "payroll": (_PAYROLL, 100),
 }
@@ -86,32 +93,59 @@ _CLOSINGS = ("", ", thanks", ". It is urgent", ". This is the second time that I
 
 def generate(folder: Path) -> Scenario:
     rng = random.Random(0)
+    own_tools, names = dict[str, Path](), {org: dict[str, str]() for org in _ORGANISATIONS}
     workloads = []
     for skill, (tasks, runs) in _SKILLS.items():
         logs = {}
-        for index in range(_ORGANISATIONS):
-            name, own = f"org-{index:02}", tasks[index::_ORGANISATIONS]
-            rows = (_run(rng, own) | {"id": f"generated/{skill}/{name}/{run}"} for run in range(runs))
-            logs[name] = _write(folder / f"{skill}-{name}.jsonl", rows)
-        workloads.append(Workload(Path(__file__).parent / "skills" / skill / "SKILL.md", logs))
+        for index, org in enumerate(_ORGANISATIONS):
+            own = tasks[index :: len(_ORGANISATIONS)]
+            rows = (_run(rng, own, names[org]) | {"id": f"generated/{skill}/{org}/{n}"} for n in range(runs))
+            logs[org] = _write(folder / f"{skill}-{org}.jsonl", rows)
+        path = _FILES / "skills" / skill / "SKILL.md"
+        workloads.append(Workload(path, logs, own_tools if skill == _SHARED_SKILL else {}))
+    return Scenario("generated", workloads, {org: _ask(folder / f"asked-{org}", names[org]) for org in names})
 
+
+def _wordings(folder: Path) -> tuple[dict[str, Path], dict[str, dict[str, str]]]:
+    """Each organisation's file of definitions, and what it calls each of the model's tools.
+
+    The first gets its tools from an MCP server, which prefixes their names. The others wrote their own, which
+    their files list in the model's order.
+    """
+    model = read_tools_file(_FILES / "skills" / _SHARED_SKILL / TOOLS_FILE)
+    first, *others = _ORGANISATIONS
+    paths = {first: folder / f"{first}.json"} | {org: _FILES / "wordings" / f"{org}.json" for org in others}
+    prefixed = (replace(tool, name=f"mcp__shop__{tool.name}") for tool in model)
+    paths[first].write_text(dump_tools(prefixed), encoding="utf-8")
+    names = {
+        org: {theirs.name: own.name for theirs, own in zip(model, read_tools_file(path), strict=True)}
+        for org, path in paths.items()
+    }
+    return paths, names
+
+
+def _ask(folder: Path, names: Mapping[str, str]) -> Path:
+    """The same held-out questions for every organisation, in its own names."""
+    rng = random.Random(1)
     questions, answers = [], []
-    for run in (_run(rng, _SUPPORT) for _ in range(_QUESTION_RUNS)):
+    for run in (_run(rng, _SUPPORT, names) for _ in range(_QUESTION_RUNS)):
         for index, message in enumerate(run["messages"]):
             if calls := message.get("tool_calls"):
                 questions.append({"messages": run["messages"][:index]})
                 answers.append({"tools": [calls[0]["function"]["name"]], "success": run["success"]})
-    asked = _write(folder / "questions.jsonl", questions), _write(folder / "answers.jsonl", answers)
-    return Scenario("generated", workloads, *asked)
+    folder.mkdir()
+    _write(folder / QUESTIONS, questions)
+    _write(folder / ANSWERS, answers)
+    return folder
 
 
-def _run(rng: random.Random, tasks: Sequence[_Task]) -> dict[str, Any]:
+def _run(rng: random.Random, tasks: Sequence[_Task], names: Mapping[str, str]) -> dict[str, Any]:
     task = rng.choice(tasks)
     request = rng.choice(task.requests.split("|")).format(item=rng.choice(_ITEMS))
     messages: list[Message] = [
         {"role": "user", "content": rng.choice(_OPENINGS) + request + rng.choice(_CLOSINGS)}
     ]
-    for tool in task.tools.split():
+    for tool in (names.get(name, name) for name in task.tools.split()):
         while rng.random() < _TOOL_FAILURE_RATE:
             _call(rng, messages, tool, "Error: the service timed out")
         _call(rng, messages, tool, json.dumps({"status": "done", "reference": rng.randrange(10**6)}))

@@ -1,12 +1,14 @@
 """Taking a shared model as one of the node's own skills."""
 
-import json
 from collections.abc import Sequence
+from shlex import quote
+from typing import Any
 
 from kp_node.base.policy import DEFAULT_DELTA, DEFAULT_EPSILON
 from kp_node.home import Home
 from kp_node.skills.mapping import tools_of
-from kp_node.store import skills, tools
+from kp_node.skills.skill_files import front_matter
+from kp_node.store import models, skills, tools
 from kp_proto.errors import ConflictError, NotFoundError, ValidationError
 from kp_proto.screening import screen_text
 from kp_proto.skill_md import parse_skill, with_settings
@@ -27,7 +29,7 @@ def model_files(db: Database, name: str) -> tuple[str, tuple[Tool, ...]]:
             f"no shared model named {name!r} has reached this node: see `kp-node models list`"
         )
     text, _ = tools.read_model(db, name) or ("", ())
-    theirs = parse_skill(text or _front_matter(name, f"The federation's shared model {name}"))
+    theirs = parse_skill(text or front_matter(name, f"The federation's shared model {name}"))
     if theirs.name != name:
         raise ValidationError(f"the coordinator's SKILL.md for {name!r} is of another skill")
     settings = {
@@ -38,7 +40,7 @@ def model_files(db: Database, name: str) -> tuple[str, tuple[Tool, ...]]:
         "privacy_level": "federated",
         "knowledge_capture": True,
     }
-    ours = _front_matter(name, theirs.description, theirs.version) + theirs.body
+    ours = front_matter(name, theirs.description, theirs.version) + theirs.body
     screen_text(f"{theirs.description}\n{ours}", f"The coordinator's SKILL.md for {name}")
     return with_settings(ours, {key: value for key, value in settings.items() if value}), defined
 
@@ -59,7 +61,16 @@ def install_model(home: Home, name: str, own_tools: Sequence[Tool] | None = None
             tools.save_own(db, name, defined if own_tools is None else own_tools)
 
 
-def _front_matter(name: str, description: str, version: str | None = None) -> str:
-    fields = {"name": name, "description": description, "version": version}
-    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items() if value)
-    return f"---\n{''.join(lines)}---\n"
+def describe_models(home: Home) -> list[dict[str, Any]]:
+    versions, skills_now, described = models.shared_versions(home.db), home.skills(), []
+    for name in sorted(versions.keys() | tools.model_digests(home.db).keys()):
+        defined = tools_of(home.db, name)
+        if name not in skills_now.installed:
+            state = f"no skill of this name: `kp-node skills add --model {quote(name)}` takes it"
+        elif not skills_now.policy(name).sends_gradients:
+            state = "its skill is not federated"
+        else:
+            state = defined.problem or "accepted"
+        counts = {"tools": len(defined.model), "own_tools": len(defined.own), "mapped": len(defined.mapping)}
+        described.append({"name": name, "version": versions.get(name), **counts, "state": state})
+    return described

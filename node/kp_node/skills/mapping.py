@@ -70,7 +70,7 @@ class SkillTools:
         accept = f"`kp-node tools accept {quote(self.skill)}`"
         review = f"review `kp-node tools list {quote(self.skill)}`, then run {accept}"
         if not self.model:
-            return f"no shared model named {self.skill!r} has reached this node: see `kp-node models`"
+            return f"no shared model named {self.skill!r} has reached this node: see `kp-node models list`"
         if not self.own:
             return (
                 "the skill declares no tools: put a tools.json beside its SKILL.md and add it again, "

@@ -1,7 +1,66 @@
 """Why a node would decline a cycle, and what would make one a poor use of its budget."""
 
+import json
+from collections import Counter
+from dataclasses import dataclass, field
+from shlex import quote
+
 from kp_node.home import Home
-from kp_proto.encoders import encoder_name, known_encoder
+from kp_node.skills.mapping import tools_of
+from kp_node.store import facts, membership, tools
+from kp_proto.encoders import MULTILINGUAL, encoder_name, known_encoder
+
+_NEWEST_TRACES = 300
+_FOREIGN_SHARE = 0.25
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """Only `declines` decides anything, and it comes from settings alone. The rest is for the operator."""
+
+    declines: str | None
+    """Why the node would decline a cycle of this federated skill, with the remedy."""
+    warnings: list[str] = field(default_factory=list)
+    undeclared: dict[str, int] = field(default_factory=dict)
+    """How often the newest traces call each tool that the skill does not declare."""
+
+
+def readiness_of(home: Home, skill: str) -> Readiness:
+    defined = tools_of(home.db, skill)
+    federated = home.skills().policy(skill).sends_gradients
+    declines = None
+    if federated and membership.read(home.db):
+        needed = (facts.read(home.db, "coordinator") or {}).get("encoder")
+        declines = encoder_problem(home, needed) or defined.problem
+    if not (federated or defined.own):
+        return Readiness(declines)
+
+    calls, texts = _sample(home, skill)
+    declared = set(defined.own_names)
+    undeclared = {name: count for name, count in calls.most_common() if declared and name not in declared}
+    warnings = []
+    if undeclared:
+        names = ", ".join(list(undeclared)[:_NAMES_SHOWN]) + ", …" * (len(undeclared) > _NAMES_SHOWN)
+        warnings.append(
+            f"{sum(undeclared.values()):,} of {calls.total():,} recent calls are to tools that it does not "
+            f"declare ({names}), which are neither advised nor shared: add the real ones to its tools.json"
+        )
+    unmapped = sum(calls[name] for name in declared - defined.mapping.keys())
+    if federated and not defined.problem and unmapped > calls.total() / 2:
+        warnings.append(
+            f"{unmapped:,} of {calls.total():,} recent calls are to tools that are not mapped to the "
+            f"model's, and so cannot train it: see `kp-node tools list {quote(skill)}`"
+        )
+    if federated and (warning := _foreign_text(home, texts)):
+        warnings.append(warning)
+    return Readiness(declines, warnings, undeclared)
+
+
+def lines_of(skill: str, declines: str | None, warnings: list[str]) -> list[str]:
+    """What a command prints about a skill's readiness."""
+    declined = [f"This node would decline a cycle of {skill}: {declines}"] if declines else []
+    return declined + [f"warning: {skill}: {warning}" for warning in warnings]
 
 
 def encoder_problem(home: Home, needed: str | None) -> str | None:
@@ -13,4 +72,34 @@ def encoder_problem(home: Home, needed: str | None) -> str | None:
     return (
         f"the federation's text encoder is {encoder_name(needed)} and this node's is "
         f"{encoder_name(home.encoder_id)}: stop the daemon and run {remedy}"
+    )
+
+
+def _sample(home: Home, skill: str) -> tuple[Counter[str], list[str]]:
+    """The calls of the newest traces, and what the user said in each."""
+    calls, texts = Counter[str](), []
+    for text in tools.newest_traces(home.db, skill, _NEWEST_TRACES):
+        trace = json.loads(text)
+        steps = trace["steps"]
+        calls.update(
+            step["tool"]["name"] for step in steps if step["type"] == "tool_call" and step.get("tool")
+        )
+        said = " ".join(step.get("content") or "" for step in steps if step.get("x_role") == "user")
+        texts.append(said or trace["task"]["objective"])
+    return calls, texts
+
+
+def _foreign_text(home: Home, texts: list[str]) -> str | None:
+    foreign = sum(home.encoder.is_foreign(text) for text in texts)
+    if foreign <= _FOREIGN_SHARE * len(texts):
+        return None
+    remedy = (
+        "consider keeping the skill private"
+        if home.encoder_id == MULTILINGUAL.id
+        else "before any budget is spent, have the federation choose the multilingual one "
+        "(`kp-coordinator init --encoder multilingual`, `kp-node encoder multilingual`)"
+    )
+    return (
+        f"{foreign} of its {len(texts)} newest traces are in a language that the "
+        f"{encoder_name(home.encoder_id)} encoder cannot read, so advice will be poor: {remedy}"
     )

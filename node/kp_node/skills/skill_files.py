@@ -1,17 +1,18 @@
-"""Installing skills from the operator's files."""
+"""Skills as the operator's files: a SKILL.md, and a tools.json beside it."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from kp_node.base.policy import Ceiling
 from kp_node.store import skills, tools
-from kp_proto.errors import ValidationError
+from kp_proto.errors import ConflictError, ValidationError
 from kp_proto.skill_md import Skill
-from kp_proto.tools import Tool
+from kp_proto.tools import Tool, dump_tools
 from kp_runtime.database import Database
-from kp_runtime.files import read_skill_text
-from kp_runtime.tool_files import tools_beside
+from kp_runtime.files import read_skill_text, write_private
+from kp_runtime.tool_files import TOOLS_FILE, tools_beside
 
 
 class _Found(NamedTuple):
@@ -56,6 +57,23 @@ def install_files(
             if defined is not None:
                 tools.save_own(db, name, defined)
     return list(texts), errors
+
+
+def front_matter(name: str, description: str, version: str | None = None) -> str:
+    """The start of a new SKILL.md. A JSON string is also a YAML one."""
+    fields = {"name": name, "description": description, "version": version}
+    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields.items() if value)
+    return f"---\n{''.join(lines)}---\n"
+
+
+def write_files(folder: Path, skill_md: str, defined: Iterable[Tool]) -> None:
+    """Write a skill's folder. No file is ever replaced."""
+    contents = {folder / "SKILL.md": skill_md, folder / TOOLS_FILE: dump_tools(defined, indent=2) + "\n"}
+    if taken := [path for path in contents if path.exists()]:
+        raise ConflictError(f"{taken[0]} already exists: name another folder, or remove it")
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, content in contents.items():
+        write_private(path, content.encode())
 
 
 def _read(paths: Iterable[Path]) -> tuple[dict[str, list[_Found]], list[str]]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kp_proto.tools import Tool, definition_digest, dump_tools, parse_tools
@@ -82,8 +82,16 @@ def drop_model(db: Database, name: str) -> None:
         )
 
 
-def save_agreement(db: Database, name: str, tools: Sequence[str], matches: Mapping[str, str | None]) -> None:
+def save_agreement(
+    db: Database, name: str, tools: Sequence[str], matches: Mapping[str, str | None], *, reviewed: bool = True
+) -> None:
     db.execute(
-        "INSERT OR REPLACE INTO model_agreements VALUES (?, ?, 1, ?)",
-        (name, json.dumps(tools), json.dumps(matches)),
+        "INSERT OR REPLACE INTO model_agreements VALUES (?, ?, ?, ?)",
+        (name, json.dumps(tools), reviewed, json.dumps(matches)),
     )
+
+
+def newest_traces(db: Database, skill: str, count: int) -> Iterator[str]:
+    query = """SELECT json FROM bodies WHERE seq IN
+               (SELECT seq FROM units WHERE skill = ? AND privacy_unit ORDER BY seq DESC LIMIT ?)"""
+    return (text for (text,) in db.execute(query, (skill, count)))
