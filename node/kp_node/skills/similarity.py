@@ -43,8 +43,7 @@ class _Words(NamedTuple):
 
     name: list[int]
     description: list[int]
-    arguments: list[list[int]] | None
-    """None if the definition does not say."""
+    arguments: list[list[int]]
 
 
 def similarities(own: Sequence[Tool], shared: Sequence[Tool], encoder: Encoder) -> Matrix:
@@ -60,7 +59,7 @@ def similarities(own: Sequence[Tool], shared: Sequence[Tool], encoder: Encoder) 
     words = (_covered(left, right, verbs, rare) + _covered(right, left, verbs, rare).T) / 2
     arguments = _arguments_alike(left, right, vectors * weights[:, None])
     arguments *= 1 - _REQUIRED_SHARE * (1 - _required_alike(own, shared))
-    stated = np.outer(*([tool.arguments is not None for tool in side] for side in (left, right)))
+    stated = np.outer([bool(tool.parameters) for tool in own], [bool(tool.parameters) for tool in shared])
     alike: Matrix = (words + _ARGUMENT_SHARE * stated * (arguments - words)).clip(0, 1).astype(np.float32)
     return alike
 
@@ -73,7 +72,7 @@ def _words_of(tool: Tool, vocabulary: dict[str, int]) -> _Words:
     described = list(tool.arguments().items())[:_ARGUMENTS]
     arguments = [rows(f"{name} {text}", _ARGUMENT_WORDS) for name, text in described]
     name, description = (rows(text, _DESCRIPTION_WORDS) for text in (tool.name, tool.description))
-    return _Words(name, description, arguments if tool.parameters else None)
+    return _Words(name, description, arguments)
 
 
 def _with_actions(vectors: Matrix, words: Iterable[str]) -> Matrix:
@@ -87,7 +86,7 @@ def _rarity(tools: Sequence[_Words], size: int) -> NDArray[np.float32]:
     """Inverse document frequency, so that a server's prefix and boilerplate count for little."""
     holders = np.zeros(size, np.float32)
     for tool in tools:
-        holders[list(set(tool.name).union(tool.description, *tool.arguments or ()))] += 1
+        holders[list(set(tool.name).union(tool.description, *tool.arguments))] += 1
     rarity: NDArray[np.float32] = np.log((len(tools) + 1) / holders)
     return rarity
 
@@ -139,12 +138,11 @@ def _required_alike(own: Sequence[Tool], shared: Sequence[Tool]) -> Matrix:
         return 1 + (len(required) if isinstance(required, list) else 0)
 
     ours, theirs = (np.array([count(tool) for tool in side], np.float32) for side in (own, shared))
-    ratios: Matrix = np.minimum.outer(ours, theirs) / np.maximum.outer(ours, theirs)
-    return ratios
+    return np.asarray(np.minimum.outer(ours, theirs) / np.maximum.outer(ours, theirs), np.float32)
 
 
 def _argument_vectors(tool: _Words, weighted: Matrix) -> Matrix:
-    sums = np.array([weighted[rows].sum(axis=0) for rows in tool.arguments or ()], np.float32)
+    sums = np.array([weighted[rows].sum(axis=0) for rows in tool.arguments], np.float32)
     sums = sums.reshape(-1, weighted.shape[1])
     vectors: Matrix = sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(min=1e-9)
     return vectors
