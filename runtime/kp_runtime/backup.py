@@ -20,6 +20,7 @@ from kp_runtime import age, cipher, database_key, drafts
 from kp_runtime.database import Database
 from kp_runtime.database_key import KEYS, PLAIN, WRAPPED
 from kp_runtime.files import daemon_lock, writing_private
+from kp_runtime.recipients import RECIPIENTS, standing_recipients
 from kp_runtime.sqlite import sqlite3
 
 _LABEL = "backup.json"
@@ -28,15 +29,19 @@ _COPY_BYTES = 1 << 20
 
 def write_backup(
     database: Database, names: Iterable[str], target: Path, recipients: Sequence[str] = ()
-) -> None:
-    """Save the database as it is at one moment, with the named files and folders beside it."""
+) -> int:
+    """Save the database as it is at one moment, with the named files and folders beside it.
+
+    Returns the number of recipients: these, and the home's standing ones.
+    """
     home, key = database.path.parent, database_key.new_key()
-    readers = [age.parse_recipient(text) for text in recipients]
+    readers = [age.parse_recipient(text) for text in {*recipients, *standing_recipients(database.keys)}]
     if target.exists():
         raise ValidationError(f"{target} exists already: give the backup a new name")
     if not readers and (source := database_key.source_of(database.keys)):
         raise ValidationError(
-            f"the database is protected by {source}, and this backup would not be: name a recipient with --to"
+            f"the database is protected by {source}, and this backup would not be: "
+            "name a recipient with --to, or make one with `encryption backup-key`"
         )
 
     def without_database_key(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
@@ -54,6 +59,7 @@ def write_backup(
     with _nameless_copy(database, key) as copy, writing_private(target) as file:
         label = json.dumps({"database": database.path.name, "made_at": timestamp()}).encode()
         age.encrypt(pack, file, readers) if readers else pack(file)
+    return len(readers)
 
 
 @contextmanager
@@ -69,6 +75,8 @@ def restoring(
         drafts.delete_abandoned(home)
         made_at = _unpack(source, folder, database, identity)
         yield folder, made_at
+        with suppress(FileNotFoundError):
+            shutil.copy(home / KEYS / RECIPIENTS, folder / KEYS)
         with suppress(KPError):  # the secret may be what was lost; `doctor` says where the key is
             if kept_in := database_key.source_of(home / KEYS):
                 database_key.move(folder / KEYS, kept_in)

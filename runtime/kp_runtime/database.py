@@ -139,8 +139,12 @@ class Database:
 
     def close(self) -> None:
         """Close this thread's connection. Other threads' close when they end."""
-        self.sql.close()
-        del self._local.database
+        if database := vars(self._local).pop("database", None):
+            database.close()
+
+    def move_key(self, source: database_key.Source | None) -> None:
+        with taking_turns(self.path.parent / OPENING_LOCK):
+            database_key.move(self.keys, source)
 
     def replace_key(self) -> None:
         """Encrypt the file under a new key. After a kill at any point, one of the two kept keys opens it."""

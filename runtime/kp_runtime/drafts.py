@@ -3,6 +3,8 @@
 import fcntl
 import os
 import shutil
+import signal
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,6 +20,11 @@ def draft_folder(home: Path) -> Iterator[Path]:
         locked(Path(folder), fcntl.LOCK_SH),
     ):
         yield Path(folder)
+
+
+def clean_up_on_sigterm() -> None:
+    """End as Ctrl-C does, so that a draft outside the home, which nothing sweeps, is deleted too."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def delete_abandoned(home: Path) -> None:

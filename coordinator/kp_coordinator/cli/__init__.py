@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from kp_coordinator.cli import members, pool, scheduling, service, status, training, upkeep
+from kp_coordinator.cli.context import open_home
 from kp_runtime import terminal
+from kp_runtime.key_commands import encryption_app
 
 app = terminal.new_app(
     "Coordinate a KnowledgePulse federation: its members, models, training cycles and pool."
@@ -30,6 +32,7 @@ for upkeep_command in (training.train, scheduling.schedule, upkeep.doctor, upkee
     app.command()(upkeep_command)
 app.command()(upkeep.rotate_keys)
 app.add_typer(training.models_app, name="models")
+app.add_typer(encryption_app(lambda context: open_home(context).database), name="encryption")
 app.add_typer(pool.pool_app, name="pool")
 
 

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from kp_coordinator.cli.context import open_home
+from kp_runtime.drafts import clean_up_on_sigterm
+from kp_runtime.key_commands import IdentityOption, RecipientsOption, describe_backup
 from kp_runtime.terminal import JsonOption, print_json, say, warn
 
 
@@ -21,27 +23,30 @@ def doctor(context: typer.Context, as_json: JsonOption = False) -> None:
 def backup(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file.")],
+    to: RecipientsOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Save the settings, keys and database in one file. The daemon may be running."""
     from kp_coordinator.daemon import backups
 
-    backups.backup(open_home(context), file)
+    clean_up_on_sigterm()
+    recipients = backups.backup(open_home(context), file, to or ())
     if as_json:
-        print_json({"file": str(file), "bytes": file.stat().st_size})
+        print_json({"file": str(file), "bytes": file.stat().st_size, "recipients": recipients})
     else:
-        say(f"Saved {file}. It holds the federation's private keys: guard it as you do this machine.")
+        say(f"Saved {file}. {describe_backup(recipients)}")
 
 
 def restore(
     context: typer.Context,
     file: Annotated[Path, typer.Argument(metavar="FILE", help="From `backup`.")],
+    identity: IdentityOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Make a backup the home, with the daemon stopped. What was there is moved to `replaced-…` inside it."""
     from kp_coordinator.daemon import backups
 
-    restored = backups.restore(file, context.obj)
+    restored = backups.restore(file, context.obj, identity)
     if as_json:
         print_json(asdict(restored))
     else:

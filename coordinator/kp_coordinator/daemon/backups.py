@@ -1,6 +1,7 @@
 """Saving a home while it runs, and putting it back without repeating anything that a node has seen."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from kp_coordinator.training import models
 from kp_proto.clock import timestamp
 from kp_runtime.backup import restoring, write_backup
 from kp_runtime.database import Database
+from kp_runtime.database_key import KEYS
 
 
 @dataclass(frozen=True)
@@ -20,12 +22,12 @@ class Restored:
     members: list[str]
 
 
-def backup(home: Home, target: Path) -> None:
-    write_backup(home.database, (SETTINGS, *KEY_FILES), target)
+def backup(home: Home, target: Path, recipients: Sequence[str] = ()) -> int:
+    return write_backup(home.database, (SETTINGS, KEYS, *KEY_FILES), target, recipients)
 
 
-def restore(source: Path, path: Path) -> Restored:
-    with restoring(source, path, DATABASE) as (folder, made_at):
+def restore(source: Path, path: Path, identity: Path | None = None) -> Restored:
+    with restoring(source, path, DATABASE, identity) as (folder, made_at):
         Authority(folder)  # refuses a backup whose keys cannot be read
         database = Database(folder / DATABASE, FORMAT)
         try:

@@ -18,7 +18,6 @@ from kp_runtime import checks
 from kp_runtime.checks import Check
 from kp_runtime.database import DatabaseError
 from kp_runtime.files import daemon_is_running
-from kp_runtime.sqlite import sqlite3
 
 _RESTORE = "stop the daemon and run `kp-coordinator restore FILE`"
 _RESTART = "restart the daemon, which reads its settings only at start; its log says what else is wrong"
@@ -43,18 +42,11 @@ def examine(path: Path) -> Iterator[Check]:
     yield checks.permissions(path)
     yield checks.disk_space(path)
     if home:
-        yield (database := _database(home))
+        yield (database := checks.integrity(home.database, _RESTORE))
+        yield from checks.encryption(home.database)
         if database.ok:
             yield _encoder(home)
         yield from _network(home)
-
-
-def _database(home: Home) -> Check:
-    try:
-        verdict = home.database.value("PRAGMA quick_check(1)")
-    except sqlite3.DatabaseError as error:
-        verdict = str(error)
-    return Check("database", verdict == "ok", "sound" if verdict == "ok" else verdict, _RESTORE)
 
 
 def _encoder(home: Home) -> Check:

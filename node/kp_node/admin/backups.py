@@ -1,6 +1,7 @@
 """Backing a node up, and restoring it so that nothing renews a budget."""
 
 import shutil
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -15,15 +16,16 @@ from kp_runtime.database import Database
 from kp_runtime.sqlite import sqlite3
 
 
-def back_up(home: Home, target: Path) -> None:
+def back_up(home: Home, target: Path, recipients: Sequence[str] = ()) -> int:
     """The anchor is left out, so a backup that is merely unpacked cannot share."""
-    write_backup(home.db, (CONFIG, KEYS, ENCODER), target)
-    journal.record(home.db, "backed up", target.name, {})
+    count = write_backup(home.db, (CONFIG, KEYS, ENCODER), target, recipients)
+    journal.record(home.db, "backed up", target.name, {"recipients": count})
+    return count
 
 
-def restore(source: Path, path: Path) -> str:
+def restore(source: Path, path: Path, identity: Path | None = None) -> str:
     """Returns the time of the backup."""
-    with restoring(source, path, DATABASE) as (folder, made_at):
+    with restoring(source, path, DATABASE, identity) as (folder, made_at):
         home = Home(folder)
         # An approval may have been cancelled since, or acted on.
         home.db.execute("DELETE FROM approvals WHERE NOT sent")

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from cryptography import x509
@@ -12,11 +12,13 @@ from kp_node.boundary.probe import Stage, probe
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home, is_initialised
 from kp_node.store import membership
+from kp_node.store.expiry import doubted_leap
 from kp_node.store.membership import Membership
 from kp_proto.errors import AuthenticationError, KPError
 from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.wire.membership_pb2 import SyncRequest, SyncResponse
-from kp_runtime.checks import Check, disk_space, permissions
+from kp_runtime.checks import Check, disk_space, encryption, integrity, permissions
+from kp_runtime.sqlite import sqlite3
 
 # Flower refuses a node whose clock is more than 5 s ahead, or 305 s behind.
 _CLOCK_TOLERANCE_SECONDS = 4
@@ -38,12 +40,23 @@ def examine(path: Path) -> Iterator[Check]:
     try:
         home = Home(path)
         home.apply_policy()
-    except (KPError, OSError) as error:
+    except (KPError, OSError, sqlite3.DatabaseError) as error:
         yield Check("home", False, str(error), "mend that first")
         if is_initialised(path):
             yield from (permissions(path), disk_space(path))
         return
     yield from (Check("home", True, str(path)), permissions(path), disk_space(path), _own_encoder(home))
+    yield (database := integrity(home.db, "stop the daemon and run `kp-node restore FILE`"))
+    yield from encryption(home.db)
+    if not database.ok:
+        return
+    if home.config.retention.days and (leap := doubted_leap(home.db)):
+        yield Check(
+            "retention",
+            False,
+            f"the clock leapt {leap / timedelta(days=1):,.1f} days ahead, so units expire that much later",
+            "correct the clock; if it is right, `kp-node forget --older-than` erases what is due",
+        )
     stopped = anchor.why_stopped(home)
     yield Check("ledger", not stopped, stopped or "it reaches its anchor", "run `kp-node audit verify`")
     if pause.is_paused(home):

@@ -8,6 +8,8 @@ from datetime import datetime
 from functools import partial
 from typing import Any
 
+from kp_node.store import residue
+from kp_node.store.batches import Pace, by_size
 from kp_proto import merkle
 from kp_proto.checkpoints import Checkpoint
 from kp_proto.clock import timestamp
@@ -71,11 +73,18 @@ def consistency_proof(db: Database, old_size: int, size: int) -> list[bytes]:
 
 
 def drop_bytes_before(db: Database, moment: datetime) -> None:
-    db.execute(
-        """DELETE FROM ledger_bytes WHERE number NOT IN (SELECT number FROM outbox)
+    """A little at a time: deleting writes zeros through the log, which would grow by all that is deleted."""
+    expired = db.execute(
+        """SELECT number, length(body) FROM ledger_bytes WHERE number NOT IN (SELECT number FROM outbox)
            AND (SELECT time FROM ledger WHERE number = ledger_bytes.number) < ?""",
         (timestamp(moment),),
-    )
+    ).fetchall()
+    pace = Pace()
+    for numbers in by_size(expired):
+        with pace.step():
+            query = "DELETE FROM ledger_bytes WHERE number IN (SELECT value FROM json_each(?))"
+            db.execute(query, (json.dumps(numbers),))
+            residue.return_free_pages(db)
 
 
 def _subtree(db: Database, height: int, position: int) -> bytes:

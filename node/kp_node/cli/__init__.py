@@ -10,6 +10,7 @@ from kp_node.cli import (
     audit,
     console,
     demo,
+    encryption,
     federation,
     ingest,
     keys,
@@ -42,6 +43,7 @@ for commands in (demo, node, federation, ingest, units, advise, sharing, console
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(keys.app, name="keys")
+app.add_typer(encryption.app, name="encryption")
 app.add_typer(users.app, name="users")
 app.add_typer(sop.app, name="sop")
 app.add_typer(review.app, name="review")

@@ -16,11 +16,12 @@ if TYPE_CHECKING:
 def open_home(context: typer.Context, *, apply_policy: bool = True) -> "Home":
     """Commands that must work while node.toml is broken, such as `pause`, leave the policy unapplied."""
     from kp_node.home import Home
-    from kp_node.store import journal
+    from kp_node.store import journal, reserve
 
     protect(context.obj)
     home = Home(context.obj)
     context.call_on_close(partial(_anchor_journal, home, journal.size(home.db)))
+    context.call_on_close(partial(reserve.keep, home.db.path))
     if apply_policy:
         home.apply_policy()
     return home

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_runtime.drafts import clean_up_on_sigterm
+from kp_runtime.key_commands import IdentityOption, RecipientsOption, describe_backup
 from kp_runtime.terminal import JsonOption, say
 
 app = typer.Typer()
@@ -44,25 +46,32 @@ def backup(
     file: Annotated[
         Path | None, typer.Argument(help="The file to write; by default a dated one here.")
     ] = None,
+    to: RecipientsOption = None,
 ) -> None:
     """Save the whole node, keys included, in one file. The daemon may go on running."""
     from kp_node.admin.backups import back_up
     from kp_proto.clock import timestamp
+    from kp_runtime.recipients import standing_recipients
 
-    file = file or Path(f"kp-node-{timestamp()[:19].replace(':', '')}.tar")
-    back_up(open_home(context, apply_policy=False), file)
-    say(f"Wrote {file}. It holds keys and traces, unencrypted.")
+    clean_up_on_sigterm()
+    home = open_home(context, apply_policy=False)
+    suffix = ".tar.age" if to or standing_recipients(home.db.keys) else ".tar"
+    file = file or Path(f"kp-node-{timestamp()[:19].replace(':', '')}{suffix}")
+    say(f"Wrote {file}. {describe_backup(back_up(home, file, to or ()))}")
 
 
 @app.command()
 def restore(
-    context: typer.Context, file: Annotated[Path, typer.Argument(help="What `backup` wrote.")]
+    context: typer.Context,
+    file: Annotated[Path, typer.Argument(help="What `backup` wrote.")],
+    identity: IdentityOption = None,
 ) -> None:
     """Put a backup in place of the node. Everything dated before now counts as spent."""
     from kp_node.admin.backups import restore
     from kp_runtime.backup import replaced_folders
 
-    say(f"Restored the node as it was at {restore(file, context.obj)}. Its conversations will not be shared.")
+    made_at = restore(file, context.obj, identity)
+    say(f"Restored the node as it was at {made_at}. Its conversations will not be shared.")
     say("Repeat any later `skills set`, `forget`, `untrust` and `keys revoke` before you start the daemon.")
     for old in replaced_folders(context.obj):
         say(f"The node's earlier files are in {old}. Delete them once you have no need of them.")
