@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from kp_node.base.config import Config
 from kp_node.base.keys import Keys, create_keys
-from kp_node.store import facts, journal_checks, skills
+from kp_node.store import conversations, facts, journal_checks, skills
 from kp_node.store.schema import FORMAT
 from kp_node.store.skills import Skills
 from kp_proto.checkpoints import Checkpoint, origin_of
@@ -35,6 +35,8 @@ class Home:
         self.path = path
         self._config: tuple[bytes, Config] | None = None
         self.db = Database(path / DATABASE, FORMAT)
+        if conversations.needs_catching_up(self.db):
+            conversations.catch_up(self.db, self.keys)
 
     @property
     def config(self) -> Config:

@@ -18,7 +18,6 @@ from kp_node.store.visibility import audience_of
 from kp_proto.clock import timestamp
 from kp_proto.levels import Label, PrivacyLevel, Visibility, both
 from kp_proto.skill_md import skill_name_of, skill_reference
-from kp_proto.skill_settings import PrivacyUnit
 from kp_proto.units import GENERAL_DOMAIN, ReasoningTrace, Unit
 
 
@@ -52,7 +51,7 @@ class _Arrival:
 
     def protects_subject(self, skills: Skills) -> bool:
         installed = (skills.installed.get(name) for name in (self.skill, *self.other_skills) if name)
-        return any(each and each.skill.kp.privacy_unit is PrivacyUnit.SUBJECT for each in installed)
+        return any(each and each.protects_subjects for each in installed)
 
 
 def add(

@@ -23,7 +23,7 @@ from kp_node.intake.otlp.run import Run
 from kp_node.intake.otlp.skill_names import skills_of
 from kp_node.intake.otlp.timeline import superseded
 from kp_node.intake.otlp.wire import Request
-from kp_node.store import levels, privacy_units, residue, spans, spans_policy, spans_runs, unit_rows
+from kp_node.store import levels, privacy_units, residue, spans, spans_policy, spans_runs, subjects, unit_rows
 from kp_node.store.doubts import Doubt
 from kp_node.store.spans import SpanTrace
 from kp_proto.errors import Issue, ValidationError
@@ -260,4 +260,6 @@ def _store(home: Home, finished: Sequence[_Finished]) -> dict[int, arrivals.Resu
             policy = strictest_since(tuple(others), each.journal)
             levels.tighten_own(db, seq, policy.privacy_level, policy.visibility)
             spans_runs.restrict_by(db, each.run, others)
+            if any(name in skills.installed and skills.installed[name].protects_subjects for name in others):
+                subjects.protect(db, seq, each.unit.x_subject_id, home.keys, policy)
     return results

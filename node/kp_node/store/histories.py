@@ -112,8 +112,8 @@ def overlapping(chosen: Sequence[ReasoningTrace], others: Sequence[ReasoningTrac
 def _messages(trace: ReasoningTrace) -> list[_Message]:
     """Empty for a trace that is no dialogue.
 
-    System prompts, which often tell the time, and the text beside a call, which a later request may leave
-    out, are not part of it.
+    System prompts, which often tell the time, are left out. So are reasoning and the text beside a call,
+    which a later request may not repeat.
     """
     messages = []
     is_dialogue = False
@@ -125,6 +125,8 @@ def _messages(trace: ReasoningTrace) -> list[_Message]:
             messages.append(_Message(_USER, (step.content or "").strip()))
             is_dialogue = True
         elif step.x_role == "assistant" and step.x_group is None:
+            if messages and messages[-1].kind == _REPLY:
+                messages.pop()  # the reasoning before this reply
             messages.append(_Message(_REPLY, (step.content or "").strip()))
         elif step.type == "observation" and step.x_role is None:
             messages.append(_Message(_RESULT, step.content or ""))

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from kp_node.base.policy import Ceiling, Policy, policy_of, policy_without_skill, tightest
-from kp_node.store import journal, levels
+from kp_node.store import journal, levels, subjects
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.skill_md import Skill, parse_skill, with_settings
+from kp_proto.skill_settings import PrivacyUnit
 from kp_proto.units import GENERAL_DOMAIN
 from kp_runtime.database import Database
 
@@ -25,6 +26,10 @@ class InstalledSkill:
     @property
     def domain(self) -> str:
         return self.skill.kp.domain or GENERAL_DOMAIN
+
+    @property
+    def protects_subjects(self) -> bool:
+        return self.skill.kp.privacy_unit is PrivacyUnit.SUBJECT
 
 
 @dataclass(frozen=True)
@@ -56,8 +61,12 @@ def apply_policy(db: Database, node: Ceiling) -> Skills:
             for name in changed:
                 policy = skills.policy(name)
                 _apply(db, name, policy)
-                db.execute("UPDATE skills SET applied = ? WHERE name = ?", (_applied(policy), name))
-                journal.record(db, "policy", name, policy.settings())
+                installed = skills.installed[name]
+                if installed.protects_subjects:
+                    subjects.protect_stored(db, name, policy)
+                settings = _settings(installed)
+                db.execute("UPDATE skills SET applied = ? WHERE name = ?", (json.dumps(settings), name))
+                journal.record(db, "policy", name, settings)
     return skills
 
 
@@ -139,7 +148,7 @@ def _read(db: Database, node: Ceiling) -> tuple[Skills, list[str]]:
         "SELECT name, text, operator, applied FROM skills ORDER BY name"
     ).fetchall():
         installed[name] = _installed(text, operator, node)
-        if applied != _applied(installed[name].policy):
+        if applied != json.dumps(_settings(installed[name])):
             changed.append(name)
     return Skills(installed, policy_without_skill(node)), changed
 
@@ -150,5 +159,6 @@ def _installed(text: str, operator: str, node: Ceiling) -> InstalledSkill:
     return InstalledSkill(text, skill, ceiling, policy_of(skill, ceiling, node))
 
 
-def _applied(policy: Policy) -> str:
-    return json.dumps(policy.settings())
+def _settings(installed: InstalledSkill) -> dict[str, object]:
+    subject = {"privacy_unit": PrivacyUnit.SUBJECT} if installed.protects_subjects else {}
+    return installed.policy.settings() | subject

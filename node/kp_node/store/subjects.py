@@ -31,6 +31,14 @@ def add(db: Database, key: bytes, privacy_unit: int, policy: Policy, *, one_budg
     return _unite(db, key, policy) if one_budget else privacy_unit
 
 
+def protect(db: Database, seq: int, subject_id: str | None, keys: Keys, policy: Policy) -> None:
+    """Make the subject the privacy unit of one stored trace."""
+    if subject_id and subject_id.strip():
+        _unite(db, key_of(keys, subject_id), policy)
+    else:
+        doubts.make_private(db, seq, Doubt.SUBJECT)
+
+
 def protect_stored(db: Database, skill: str, policy: Policy) -> None:
     """Make the subject the privacy unit of a skill's stored traces. Those without one become private."""
     of_skill = """SELECT seq, privacy_unit FROM units WHERE privacy_unit AND (
