@@ -70,6 +70,8 @@ def test_a_cycle_publishes_the_model_of_the_plain_sums_and_the_next_starts_from_
         "members": names(nodes),
         "dropped": [],
         "refused": {},
+        "usable_data": True,
+        "published": True,
     }
     assert result.returncode == 0 and "round 3 of 3" in result.stderr
     assert (name, 1) in [(model.name, model.version) for model in parked.result().models]

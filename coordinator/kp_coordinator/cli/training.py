@@ -113,10 +113,17 @@ def train(
 
 
 def _print_report(report: "Report") -> None:
-    say(
-        f"Published {report.model} version {report.version}: {len(report.members)} nodes, "
-        f"{report.rounds} rounds ({report.void_rounds} void), {report.seconds_per_round:.2f} s a round."
+    figures = (
+        f"{len(report.members)} nodes, {report.rounds} rounds ({report.void_rounds} void), "
+        f"{report.seconds_per_round:.2f} s a round."
     )
+    if report.usable_data:
+        say(f"Published {report.model} version {report.version}: {figures}")
+    else:
+        say(f"The cycle of {report.model} had no usable data, so the model learned nothing: {figures}")
+        say("  The members had no conversations with budget left and mapped tools, or too few for the noise.")
+        outcome = "has nothing new but its list of tools" if report.published else "is still the current one"
+        say(f"  Version {report.version} {outcome}.")
     if report.note:
         say(f"  {report.note}")
     if report.impossible_rounds:

@@ -89,11 +89,12 @@ class Trainer:
     def _record(self, attempt: _Attempt) -> None:
         request, cycle, error, report = attempt.request, attempt.cycle, attempt.error, None
         with self._database.transaction():
+            before = models.find(self._database, request.model).version
             if cycle and (record := drafts.publish(self._database, request.id, cycle.draft())):
                 report = Report(
                     model=request.model,
                     version=record.version,
-                    note=record.note,
+                    note=record.note if record.version != before else "",
                     rounds=cycle.rounds,
                     void_rounds=cycle.void_rounds,
                     impossible_rounds=cycle.impossible_rounds,
@@ -102,8 +103,10 @@ class Trainer:
                     refused=cycle.refused,
                     seconds_per_round=attempt.training_seconds / cycle.rounds,
                     offer_seconds=attempt.offer_seconds,
+                    usable_data=cycle.had_usable_data,
+                    published=record.version != before,
                 )
-                if error:
+                if error and report.published:
                     done = f"{cycle.rounds} of {cycle.plan.rounds} rounds"
                     error += f"; published version {report.version} after {done}"
             elif cycle and cycle.used_rounds and error:
@@ -119,6 +122,8 @@ class Trainer:
             _log.warning("%s: dropped %d rounds with impossible sums", request.model, cycle.impossible_rounds)
         if error:
             _log.warning("%s: %s", request.model, error)
+        elif report and not report.usable_data:
+            _log.warning("%s: the cycle had no usable data, so the model learned nothing", request.model)
         elif report:
             _log.info("%s: published version %d", request.model, report.version)
 

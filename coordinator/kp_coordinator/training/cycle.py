@@ -22,6 +22,7 @@ from kp_proto.advisor import KIND, Shape
 from kp_proto.cycle import CYCLE_ID_BYTES, hash_plan, hash_round, verify_key, verify_update
 from kp_proto.errors import KPError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
+from kp_proto.layout import UNITS
 from kp_proto.limits import MAX_IMPOSSIBLE_ROUNDS, MAX_OFFERS_PER_CYCLE, MIN_COHORT
 from kp_proto.masking import unmask
 from kp_proto.wire import cycle_pb2
@@ -95,6 +96,10 @@ class Cycle:
     @property
     def void_rounds(self) -> int:
         return self.rounds - self.used_rounds
+
+    @property
+    def had_usable_data(self) -> bool:
+        return self._optimiser.is_fed(UNITS)
 
     @property
     def dropped(self) -> list[str]:

@@ -28,7 +28,7 @@ class Request:
 
 @dataclass(frozen=True)
 class Report:
-    """A cycle that published a model. `members` took part in it, and `rounds` counts the void ones too.
+    """A cycle that ran far enough. `members` took part in it, and `rounds` counts the void ones too.
 
     A round is void when a reply is missing, or when its sum is impossible.
     """
@@ -44,6 +44,10 @@ class Report:
     refused: dict[str, str]
     seconds_per_round: float
     offer_seconds: float
+    usable_data: bool = True
+    """False if the members' conversations were too few to be told from the noise, or there were none."""
+    published: bool = True
+    """False if the model is as it was, and `version` is the one that it already had."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +114,9 @@ def note_attendance(database: Database, id_: int, attendance: Mapping[str, Atten
 def recent(database: Database, count: int) -> list[Past]:
     """The last cycles that were started, newest first."""
     rows = database.execute(
-        """SELECT model, finished_at, json_extract(report, '$.version'), error, coalesce(attendance, '{}')
+        """SELECT model, finished_at, iif(report ->> 'published' IS 0, NULL, report ->> 'version'),
+                  coalesce(error, iif(report ->> 'usable_data' IS 0, 'it had no usable data', NULL)),
+                  coalesce(attendance, '{}')
            FROM cycles WHERE finished_at IS NOT NULL AND started_at IS NOT NULL ORDER BY id DESC LIMIT ?""",
         [count],
     )

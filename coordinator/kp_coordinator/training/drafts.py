@@ -49,7 +49,10 @@ def starting_weights(database: Database, model: str, shape: Shape) -> Weights | 
 
 
 def publish(database: Database, cycle: int, draft: Draft) -> models.Record | None:
-    """Account for the cycle in the timetable, and publish its model if it has got far enough."""
+    """Account for the cycle in the timetable, and publish its model if it has got far enough.
+
+    Returns the current version then. That is the earlier one if the cycle changed nothing.
+    """
     with database.transaction():
         database.execute("DELETE FROM drafts WHERE cycle = ?", [cycle])
         (row,) = database.rows("SELECT model, requested_at FROM cycles WHERE id = ?", [cycle])
@@ -64,12 +67,7 @@ def publish(database: Database, cycle: int, draft: Draft) -> models.Record | Non
             )
         elif draft.weights is not None:
             database.execute("DELETE FROM held_drafts WHERE model = ?", [name])
-            lost, notes = _changes(models.latest(database, name), draft.shape)
-            if lost:
-                timetable.start_over(database, name)
-            if draft.rounds < draft.planned_rounds:
-                notes.append(f"stopped after {draft.rounds} of {draft.planned_rounds} rounds")
-            record = models.publish(database, name, draft.shape, draft.weights, "; ".join(notes))
+            record = _publish_if_changed(database, name, draft, draft.weights)
         # A cycle that stopped in its first half has left most of the budget for the next slot.
         if 2 * draft.rounds > draft.planned_rounds:
             timetable.note_spending(database, name, datetime.fromisoformat(row["requested_at"]), draft.signal)
@@ -81,6 +79,18 @@ def publish_orphans(database: Database) -> None:
     for cycle, tools, encoder, *rest in database.execute("SELECT * FROM drafts ORDER BY cycle").fetchall():
         if record := publish(database, cycle, Draft(Shape(tuple(json.loads(tools)), encoder), *rest)):
             _log.info("%s: published version %d from an interrupted cycle", record.model, record.version)
+
+
+def _publish_if_changed(database: Database, name: str, draft: Draft, weights: bytes) -> models.Record:
+    last, shape = models.latest(database, name), draft.shape
+    if last and (tuple(last.tools), last.encoder, last.weights) == (shape.tools, shape.encoder, weights):
+        return models.history(database, name)[0]
+    lost, notes = _changes(last, shape)
+    if lost:
+        timetable.start_over(database, name)
+    if draft.rounds < draft.planned_rounds:
+        notes.append(f"stopped after {draft.rounds} of {draft.planned_rounds} rounds")
+    return models.publish(database, name, shape, weights, "; ".join(notes))
 
 
 def _held(database: Database, model: str) -> dict[str, Any] | None:

@@ -57,14 +57,17 @@ class Optimiser:
 
     def result(self) -> Weights:
         """The model to publish. A value that no conversation fed stays as it was."""
-        fed = self._counts > SIGNIFICANT * math.sqrt(self._updates)
-        if not fed[UNITS]:
+        if not self.is_fed(UNITS):
             return self._start.copy()
         weights = _in_range(self._weights)
         weights[EVIDENCE] = math.log1p(math.hypot(self._evidence(self._updates), self._earlier_evidence()))
-        if not fed[OUTCOMES]:
+        if not self.is_fed(OUTCOMES):
             np.copyto(weights[:EVIDENCE], self._start[:EVIDENCE], where=self._layout.needs_outcomes)
         return weights
+
+    def is_fed(self, count: int) -> bool:
+        """Whether this count, UNITS or OUTCOMES, is more than noise."""
+        return bool(self._counts[count] > SIGNIFICANT * math.sqrt(self._updates))
 
     def signal(self) -> float:
         """A measure of how many units the cycle had, whatever its number of rounds. It is at least 1."""

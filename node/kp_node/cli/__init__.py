@@ -14,6 +14,7 @@ from kp_node.cli import (
     federation,
     ingest,
     keys,
+    models,
     node,
     operating,
     pool,
@@ -21,6 +22,7 @@ from kp_node.cli import (
     sharing,
     skills,
     sop,
+    tools,
     units,
     users,
 )
@@ -42,6 +44,8 @@ def choose_home(
 for commands in (demo, node, federation, ingest, units, advise, sharing, console, operating):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
+app.add_typer(tools.app, name="tools")
+app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
 app.add_typer(encryption.app, name="encryption")
 app.add_typer(users.app, name="users")
