@@ -23,11 +23,14 @@ from kp_node.boundary import participant
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.home import create_home
 from kp_node.learning import noise
+from kp_node.learning.recipe import Recipe
 from kp_node.learning.training_set import TrainingSet
+from kp_node.store import tools
 from kp_proto import cycle, masking
 from kp_proto.advisor import DEFAULT_ENCODER, Shape
+from kp_proto.tools import Tool
 from tests.builders import chat_log, install, store
-from tests.node.boundary.scripted import Member, plan_of, round_of
+from tests.node.boundary.scripted import Member, allow_unpinned, plan_of, round_of
 
 TOOLS = tuple(f"tool_{letter}" for letter in "abcdefghijklmnop")
 SHAPE = Shape(TOOLS, DEFAULT_ENCODER)
@@ -52,12 +55,14 @@ def canaries_of(count, rng, encoder_folder):
 def node_with(logs, epsilon, new_home):
     home = new_home()
     install(home, tools=TOOLS, epsilon=epsilon)
+    tools.save_model(home.db, "support", "", list(map(Tool, TOOLS)))
     store(home, *logs, skill="support")
     return home
 
 
 def observe(home):
     """The node's updates over one whole cycle, summed, with the masks taken off."""
+    allow_unpinned(home)
     member, plan = Member(home), plan_of(tools=TOOLS, rounds=ROUNDS)
     secrets = [X25519PrivateKey.generate() for _ in range(2)]
     invented = [
@@ -89,7 +94,8 @@ def audit(builds, epsilon, count, runs, new_home, encoder_folder):
     rng = random.Random(0)
     canaries = canaries_of(count, rng, encoder_folder)
     units = range(1, count + 1)
-    known = TrainingSet(node_with(canaries, epsilon, new_home), "support", SHAPE, units)
+    everything = node_with(canaries, epsilon, new_home)
+    known = TrainingSet.read(everything, Recipe.of(everything, "support"), dict.fromkeys(units, 0))
     gradients = np.array([known.clipped_sum(SHAPE.initial(), {unit}) for unit in units], np.float32)
     overlaps = gradients @ gradients.T
     bounds = {}

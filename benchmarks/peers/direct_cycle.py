@@ -9,14 +9,14 @@ from kp_coordinator.membership.members import Member
 from kp_coordinator.training.cycle import Cycle
 from kp_coordinator.training.optimiser import Optimiser
 from kp_node.base.policy import Ceiling
-from kp_node.boundary.gate import Gate
-from kp_node.boundary.participant import Participant
+from kp_node.demo.direct import DirectNode
 from kp_node.home import Home
-from kp_node.store import models, skills
+from kp_node.store import models, skills, tools
 from kp_proto.advisor import DEFAULT_ROUNDS, Shape
 from kp_proto.cycle import sign_update
 from kp_proto.identity import identity_of
 from kp_proto.layout import COUNT_WEIGHT, UNITS
+from kp_proto.tools import Tool
 from kp_proto.wire.cycle_pb2 import Plan, Reply, Round
 from kp_proto.wire.membership_pb2 import Model
 
@@ -30,6 +30,8 @@ def trained_copies(
     homes = [Home(shutil.copytree(path, folder / path.name)) for path in originals]
     for home in homes:
         skills.change(home.db, home.config.privacy, skill, Ceiling.parse({"epsilon": epsilon}))
+        if not tools.read_model(home.db, skill):
+            tools.save_model(home.db, skill, "", list(map(Tool, shape.tools)))
     nodes = [_Node(home) for home in homes]
     members = [node.member for node in nodes]
     cycle = Cycle(skill, shape, Optimiser(shape.layout(), None, DEFAULT_ROUNDS), DEFAULT_ROUNDS)
@@ -50,16 +52,13 @@ def trained_copies(
     return homes
 
 
-class _Node:
+class _Node(DirectNode):
     def __init__(self, home: Home) -> None:
+        super().__init__(home)
         self.member = Member(home.path.name, identity_of(home.keys.identity), flower_key=b"")
-        self._participant, self._gate = Participant(home), Gate(home, "benchmark")
 
     def answer(self, instruction: Plan | Round) -> bytes:
-        participant, sent = self._participant, []
-        answer = participant.answer_offer if isinstance(instruction, Plan) else participant.answer_round
-        answer(instruction.SerializeToString(), lambda reply: sent.append(self._gate.admit(reply)))
-        return sent[-1]
+        return self.ask(instruction).SerializeToString()
 
 
 def _poison(reply: bytes, home: Home, shape: Shape) -> bytes:

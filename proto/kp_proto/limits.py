@@ -38,6 +38,7 @@ MAX_TOOLS = 1000  # Tools in a skill or a shared model
 MAX_TOOLS_LENGTH = 64_000  # Characters in all of their names
 MIN_FREE_BYTES = 256 * MIB  # Free disk space under which a node answers no offer or round
 MAX_UNIT_STEPS = 32  # Steps of one privacy unit that feed a gradient
+MAX_EXCLUDED_WORDS = 5000  # Words and phrases that a skill keeps out of its gradients
 MAX_WEIGHT = 1e4  # Magnitude of a model weight
 MAX_UPDATE_VALUES = 1_500_000  # Values in one masked update
 MAX_MESSAGE_BYTES = 16 * MIB  # One message between a node and the coordinator

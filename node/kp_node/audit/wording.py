@@ -104,6 +104,9 @@ REFUSALS = {
     "invalid": "the coordinator's request broke a rule",
     "no_key": "this node holds no key for the cycle",
     "hours": "it was outside the hours in which this node trains",
+    "peers": "too few of the cohort were organisations that this node has pinned",
+    "model": "this node has not accepted the model, or too few of its tools are mapped",
+    "limit": "this node had taken as many offers that day as it allows",
     "internal": "this node failed",
 }
 

@@ -16,6 +16,8 @@ _CLOCK_TIME = "([01][0-9]|2[0-4]):[0-5][0-9]"
 
 class FederationSettings(Settings):
     tolerated_colluders: int = Field(default=1, ge=0)
+    allow_unpinned_rounds: bool = False
+    offers_per_day: int = Field(default=48, ge=1)
     cpu_threads: int = Field(default=1, ge=1)
     hours: str | None = Field(default=None, pattern=f"^{_CLOCK_TIME}-{_CLOCK_TIME}$")
     timezone: ZoneName = "UTC"

@@ -4,6 +4,7 @@ To audit it, read in this order:
 
 1. What may leave: `messages` (the closed list), `conditions`, `hosting` and `gate`.
 2. What it costs: `accounting` and `budget`; the noise is in `learning.noise` and `learning.patterns`.
+   When it leaves: `pacing`, and `preparation`, which keeps traces out of an offer's way.
 3. How it is recorded: `ledger`, `anchor`, `pause` and `witness`.
 4. Who builds the messages: `participant` (cycles), `outbox` (the pool), `enrolment`, `credentials`, `sync`.
 5. The sockets, each behind `Gate.release`: `flower`, `rpc` and `language_models`, through `proxy`.

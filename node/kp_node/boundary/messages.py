@@ -13,11 +13,12 @@ from typing import Any, ClassVar, NamedTuple
 from google.protobuf.message import Message
 
 from kp_node.base.policy import Policy
-from kp_node.boundary import conditions, hosting
+from kp_node.boundary import conditions
 from kp_node.boundary.accounting import RoundCost, lifetime_rho
 from kp_node.boundary.budget import Channel, Roster, StaleError
 from kp_node.boundary.hosting import Parcel
 from kp_node.home import Home
+from kp_node.learning.recipe import Recipe
 from kp_node.store import journal
 from kp_proto.identity import PROTOCOL
 from kp_proto.wire import pool_pb2
@@ -130,12 +131,15 @@ class CycleKey(Unconditional, CycleReply):
 
     kind = "cycle_key"
     plan: Plan
+    recipe: Recipe
     key: SignedKey
 
     def payload(self) -> Message:
         return Reply(key=self.key)
 
     def check(self, home: Home) -> Facts:
+        conditions.verify_offer(home, self.plan, self.recipe)
+        conditions.count_offer(home, self.plan.model)
         return _cycle_facts(home, self.plan)
 
 
@@ -145,6 +149,7 @@ class Gradient(Charged, CycleReply):
 
     kind, channel = "gradient", Channel.GRADIENT
     plan: Plan
+    recipe: Recipe
     round: Round
     cost: RoundCost
     roster: Roster
@@ -154,6 +159,7 @@ class Gradient(Charged, CycleReply):
         return Reply(update=self.update)
 
     def check(self, home: Home) -> Facts:
+        conditions.verify_recipe(home, self.plan, self.recipe)
         if self.cost != conditions.cost_of(home, self.plan, self.round, len(self.update.values) // 8):
             raise StaleError("ε or the pinned peers changed while the gradient was computed")
         return {
@@ -264,16 +270,17 @@ class Document(Listed):
     def check(self, home: Home) -> Facts:
         parcel = self.parcel
         conditions.verify_document(home, parcel, self.skill, self.consent)
-        facts: dict[str, object] = {"provider": parcel.provider, "model": parcel.model}
-        facts["on_premises"] = hosting.is_on_premises(home, parcel)
-        if self.skill is not None:
-            facts |= _skill_facts(home, self.skill)
-        if not facts["on_premises"]:
-            facts["consent"] = parcel.digest
-            if self.part == 0:
-                about = {"model": parcel.model, "consent": parcel.digest, "requests": len(parcel.requests)}
-                journal.record(home.db, "consented", parcel.url, about)
-        return facts
+        if self.part == 0:
+            about = {"model": parcel.model, "consent": parcel.digest, "requests": len(parcel.requests)}
+            journal.record(home.db, "consented", parcel.url, about)
+        return {
+            "provider": parcel.provider,
+            "model": parcel.model,
+            "on_premises": False,
+            **({"remote_host": parcel.remote_host} if parcel.remote_host else {}),
+            **(_skill_facts(home, self.skill) if self.skill else {}),
+            "consent": parcel.digest,
+        }
 
     @staticmethod
     def recheck(home: Home, entry: Facts, request: "Document") -> None:

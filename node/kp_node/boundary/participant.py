@@ -1,17 +1,15 @@
 """The node's side of a cycle. It trusts nothing that the coordinator sends (promise 4).
 
 Whether it answers, and with which kind of message, depends on the plan, the round and the node's settings.
-It never depends on the traces: a node with none sends noise and masks like any other.
+It never depends on the traces: a node with none sends noise and masks like any other. `pacing` decides when.
 """
 
 import logging
 import secrets
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
@@ -19,23 +17,23 @@ from google.protobuf.message import DecodeError
 from numpy.typing import NDArray
 
 from kp_node.base.failures import describe_failure
-from kp_node.boundary import budget
+from kp_node.boundary import budget, definitions, pacing
 from kp_node.boundary.accounting import RoundCost
 from kp_node.boundary.anchor import StoppedError
 from kp_node.boundary.budget import Channel, Roster, StaleError
-from kp_node.boundary.conditions import cost_of, training_policy
+from kp_node.boundary.conditions import RefusedError, cost_of, training_policy, verify_offer, verify_recipe
 from kp_node.boundary.messages import CycleKey, CycleReply, Gradient, Refusal
+from kp_node.boundary.preparation import Preparation, Preparations
 from kp_node.home import Home
 from kp_node.learning import noise
+from kp_node.learning.recipe import Recipe
+from kp_node.skills.mapping import tools_of
 from kp_proto import cycle, limits, masking
 from kp_proto.advisor import KIND, Shape
 from kp_proto.errors import ForbiddenError, ProtocolError
 from kp_proto.identity import PROTOCOL, version_mismatch
 from kp_proto.wire import cycle_pb2
 from kp_proto.wire.cycle_pb2 import Plan, Round, SignedKey
-
-if TYPE_CHECKING:
-    from kp_node.learning.training_set import TrainingSet
 
 log = logging.getLogger(__name__)
 
@@ -46,12 +44,6 @@ CLIP_MARGIN = 0.999  # leaves room for floating-point error in the sum
 _IDLE_SECONDS = 900
 
 
-class _RefusedError(ProtocolError):
-    def __init__(self, reason: cycle_pb2.Refusal, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
-
-
 @dataclass
 class _Session:
     """One cycle. It lives in memory alone, so that no key outlasts it."""
@@ -60,82 +52,99 @@ class _Session:
     shape: Shape
     masker: masking.Masker
     key: SignedKey
-    roster: Roster
-    data: "TrainingSet"
+    preparation: Preparation
+    roster: Roster | None = None
+    """Fixed in the first round, and only narrowed after that."""
     answered: int = 0
     verified: set[bytes] = field(default_factory=set)
+    pace: pacing.RoundPace = field(default_factory=pacing.RoundPace)
     used_at: float = field(default_factory=time.monotonic)
 
 
 class Participant:
-    def __init__(self, home: Home) -> None:
+    """Each answer is handed to the gate at once. It may be sent from the time that is returned."""
+
+    def __init__(self, home: Home, preparations: Preparations | None = None) -> None:
         self._home = home
+        self._preparations = preparations or Preparations(home)
         self._session: _Session | None = None
 
-    def answer_offer(self, body: bytes, admit: Admit) -> None:
-        _answer(lambda: self._join(Plan.FromString(body), admit), admit)
+    def answer_offer(self, body: bytes, admit: Admit) -> float:
+        asked_at = time.monotonic()
+        with _refusing(admit):
+            self._join(Plan.FromString(body), admit)
+        return pacing.offer_due(asked_at)
 
-    def answer_round(self, body: bytes, admit: Admit) -> None:
-        _answer(lambda: self._train(Round.FromString(body), admit), admit)
+    def answer_round(self, body: bytes, admit: Admit) -> float:
+        with _refusing(admit):
+            return self._train(Round.FromString(body), admit)
+        return time.monotonic()
 
     def forget_abandoned_cycle(self) -> None:
         if self._session and time.monotonic() - self._session.used_at > _IDLE_SECONDS:
-            self._session = None
+            self._end_cycle()
+
+    def _end_cycle(self) -> None:
+        if self._session and self._session.roster:
+            self._session.preparation.note_spending()
+        self._session = None
 
     def _join(self, plan: Plan, admit: Admit) -> None:
-        from kp_node.learning.training_set import TrainingSet  # torch is loaded only by a node that trains
-
-        home, self._session = self._home, None
-        home.apply_policy()
-        shape = _verified_shape(plan, home.encoder_id)
-        if not home.config.federation.trains_at(datetime.now(UTC)):
-            raise _RefusedError(cycle_pb2.REFUSAL_HOURS, "it is outside federation.hours")
-        cost = RoundCost.of(training_policy(home, plan.model), plan.rounds, shape.update_size)
-        if cost.clip <= 0:
+        """Nothing here reads a trace."""
+        self._end_cycle()
+        home, shape = self._home, _verified_shape(plan, self._home.encoder_id)
+        if RoundCost.of(training_policy(home, plan.model), plan.rounds, shape.update_size).clip <= 0:
             raise ProtocolError(f"{plan.rounds} rounds leave no room for a signal at this skill's ε")
-        roster = budget.eligible(home.db, Channel.GRADIENT, plan.model, cost.rho)
-        data = TrainingSet(home, plan.model, shape, list(roster.units))
-        noise.table()  # built now, so that the first round takes no longer than the rest
+        if shape.tools != tools_of(home.db, plan.model).model_names:
+            definitions.refresh(home)  # the model may have been added a moment ago
+        recipe = Recipe.of(home, plan.model)
         secret = X25519PrivateKey.from_private_bytes(secrets.token_bytes(32))
         key = cycle.sign_key(home.keys.identity, cycle.hash_plan(plan), secret)
-        admit(CycleKey(plan, key))
-        self._session = _Session(plan, shape, masking.Masker(secret, key), key, roster, data)
+        verify_offer(home, plan, recipe)
+        preparation = self._preparations.of(recipe)
+        admit(CycleKey(plan, recipe, key))
+        self._session = _Session(plan, shape, masking.Masker(secret, key), key, preparation)
         log.info("joined a cycle of %d rounds for %s", plan.rounds, plan.model)
 
-    def _train(self, round_: Round, admit: Admit) -> None:
-        session = self._session
+    def _train(self, round_: Round, admit: Admit) -> float:
+        home, session = self._home, self._session
         if session is None or round_.plan_hash != cycle.hash_plan(session.plan):
-            raise _RefusedError(cycle_pb2.REFUSAL_NO_KEY, "this node holds no key for the round's plan")
+            raise RefusedError(cycle_pb2.REFUSAL_NO_KEY, "this node holds no key for the round's plan")
         _verify_round(round_, session)
-        weights = session.shape.decode(round_.weights)
+        weights, size = session.shape.decode(round_.weights), session.shape.update_size
         session.answered, session.used_at = round_.number, time.monotonic()
-        if round_.number == session.plan.rounds:
-            self._session = None
+        plan, recipe, round_hash = session.plan, session.preparation.recipe, cycle.hash_round(round_)
+        cost = cost_of(home, plan, round_, size)
+        verify_recipe(home, plan, recipe)
+        # The coordinator decides how long the masks take, so they stay out of the time that is padded.
+        cover = np.frombuffer(session.masker.mask(noise.draw(size), round_.cohort, round_hash), "<i8")
 
-        home, plan, size = self._home, session.plan, session.shape.update_size
-        with suppress(StaleError):
-            admit(self._gradient(session, round_, weights, cost_of(home, plan, round_, size)))
-            return
-        # Again under the write lock, so that no unit that keeps changing can hold back the others.
-        with home.db.transaction():
+        def gradient(cost: RoundCost, roster: Roster) -> Gradient:
+            signal = quantise(session.preparation.data.clipped_sum(weights, roster.units), cost)
+            values = (cover + signal).astype("<i8").tobytes()  # wraps modulo 2⁶⁴
+            update = cycle.sign_update(home.keys.identity, round_hash, values)
+            return Gradient(plan, recipe, round_, cost, roster, update)
+
+        began_at = time.monotonic()
+        if session.roster is None:
             home.apply_policy()
-            cost = cost_of(home, plan, round_, size)
-            session.roster = session.roster.within(
-                budget.eligible(home.db, Channel.GRADIENT, plan.model, cost.rho)
-            )
-            admit(self._gradient(session, round_, weights, cost))
+            session.preparation.catch_up()
+            session.roster = self._able_to_pay(Roster(session.preparation.data.contributors()), plan, cost)
+        try:
+            admit(gradient(cost, session.roster))
+        except StaleError:
+            # Again under the write lock, so that no conversation that keeps changing holds back the others.
+            with home.db.transaction():
+                home.apply_policy()
+                cost = cost_of(home, plan, round_, size)
+                session.roster = self._able_to_pay(session.roster, plan, cost)
+                admit(gradient(cost, session.roster))
+        if round_.number == plan.rounds:
+            self._end_cycle()
+        return max(session.pace.due(began_at), session.preparation.ready_at)
 
-    def _gradient(
-        self, session: _Session, round_: Round, weights: NDArray[np.float32], cost: RoundCost
-    ) -> Gradient:
-        if cost.clip <= 0:
-            raise ForbiddenError("the skill's ε is now too small for this plan")
-        signal = quantise(session.data.clipped_sum(weights, session.roster.units), cost)
-        round_hash = cycle.hash_round(round_)
-        noised = signal + noise.draw(len(signal))
-        values = session.masker.mask(noised, round_.cohort, round_hash)
-        update = cycle.sign_update(self._home.keys.identity, round_hash, values)
-        return Gradient(session.plan, round_, cost, session.roster, update)
+    def _able_to_pay(self, roster: Roster, plan: Plan, cost: RoundCost) -> Roster:
+        return roster.within(budget.eligible(self._home.db, Channel.GRADIENT, plan.model, cost.rho))
 
 
 def quantise(clipped_sum: NDArray[np.float64], cost: RoundCost) -> NDArray[np.int64]:
@@ -145,13 +154,13 @@ def quantise(clipped_sum: NDArray[np.float64], cost: RoundCost) -> NDArray[np.in
 
 def _verified_shape(plan: Plan, encoder_id: str) -> Shape:
     if plan.protocol != PROTOCOL:
-        raise _RefusedError(
+        raise RefusedError(
             cycle_pb2.REFUSAL_VERSION, version_mismatch(node=PROTOCOL, coordinator=plan.protocol)
         )
     if plan.kind != KIND:
         raise ProtocolError(f"the plan names a kind of model other than {KIND}")
     if plan.encoder != encoder_id:
-        raise _RefusedError(cycle_pb2.REFUSAL_ENCODER, "the plan names another encoder than this node's")
+        raise RefusedError(cycle_pb2.REFUSAL_ENCODER, "the plan names another encoder than this node's")
     if len(plan.cycle_id) != cycle.CYCLE_ID_BYTES or len(plan.model) > limits.MAX_NAME_LENGTH:
         raise ProtocolError("the plan's id or name is malformed")
     if not 1 <= plan.rounds <= limits.MAX_ROUNDS:
@@ -181,14 +190,15 @@ def _verify_round(round_: Round, session: _Session) -> None:
     session.verified = verified
 
 
-def _answer(step: Callable[[], None], admit: Admit) -> None:
-    """Run a step, or send a fixed code in its place. The cause is logged here and never leaves."""
+@contextmanager
+def _refusing(admit: Admit) -> Iterator[None]:
+    """Send a fixed code in place of an answer that fails. The cause is logged here and never leaves."""
     try:
-        step()
+        yield
     except (ProtocolError, ForbiddenError, DecodeError) as error:
         log.warning("refused the coordinator: %s", error)
         usual = cycle_pb2.REFUSAL_POLICY if isinstance(error, ForbiddenError) else cycle_pb2.REFUSAL_INVALID
-        admit(Refusal(error.reason if isinstance(error, _RefusedError) else usual))
+        admit(Refusal(error.reason if isinstance(error, RefusedError) else usual))
     except StoppedError:
         raise  # not even a refusal can be listed
     except Exception as error:

@@ -44,6 +44,7 @@ def run(home: Home, settings: ApiSettings) -> None:
         federating, upkeep = Federating(home, stop), Upkeep(home, stop)
         tasks = {
             "rounds": federating.answer_rounds,
+            "preparing": federating.prepare_features,
             "sync": federating.stay_in_step,
             "releases": federating.release_on_schedule,
             "assembling": upkeep.assemble,

@@ -2,11 +2,13 @@
 
 import logging
 import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 
 from kp_node.boundary.credentials import renew_if_due
 from kp_node.boundary.flower.fleet import Fleet
+from kp_node.boundary.preparation import Preparations
 from kp_node.boundary.rpc import Coordinator
 from kp_node.daemon.supervisor import Progress
 from kp_node.home import Home
@@ -19,18 +21,27 @@ from kp_runtime import scheduler
 log = logging.getLogger(__name__)
 
 _GOODBYE_SECONDS = 2
+_LONGEST_REST_SECONDS = 5
 
 
 class Federating:
     def __init__(self, home: Home, stop: threading.Event) -> None:
         self._home, self._stop = home, stop
         self._fleet: Fleet | None = None
+        self._preparations = Preparations(home)
 
     def answer_rounds(self, made_progress: Progress) -> None:
         if joined := self._membership():
-            self._fleet = Fleet(self._home, joined)
+            self._fleet = Fleet(self._home, joined, self._preparations)
             with closing(self._fleet):
                 self._fleet.serve(self._stop, made_progress)
+
+    def prepare_features(self, made_progress: Progress) -> None:
+        """A backlog is worked off at once. After that, rests as long as the work leave room for agents."""
+        began_at = time.monotonic()
+        if self._preparations.advance():
+            self._stop.wait(min(max(1, time.monotonic() - began_at), _LONGEST_REST_SECONDS))
+        made_progress()
 
     def stay_in_step(self, made_progress: Progress) -> None:
         if joined := self._membership():

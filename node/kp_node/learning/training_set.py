@@ -1,33 +1,78 @@
-"""The examples that a node holds in memory for one cycle."""
+"""The examples of a skill's conversations, held in memory. A conversation is featurised once."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from kp_node.home import Home
-from kp_node.learning.features import examples_of
+from kp_node.learning.excluded_words import ExcludedWords
+from kp_node.learning.features import Examples, examples_of
 from kp_node.learning.gradients import clipped_sum
+from kp_node.learning.recipe import Recipe
 from kp_node.store import units
-from kp_proto.advisor import Shape
 from kp_proto.errors import ValidationError
 from kp_proto.units import ReasoningTrace
 
 
+@dataclass(frozen=True)
 class TrainingSet:
-    def __init__(self, home: Home, skill: str, shape: Shape, privacy_units: Sequence[int]) -> None:
-        def read(privacy_unit: int) -> list[ReasoningTrace]:
+    """It never changes, so a round can use one while the next is being made."""
+
+    revisions: Mapping[int, int]
+    """Each conversation that was read, and its revision then, in the order of the examples' positions."""
+    examples: Examples
+
+    @classmethod
+    def read(cls, home: Home, recipe: Recipe, revisions: Mapping[int, int]) -> Self:
+        excluded = ExcludedWords(recipe.excluded_words)
+
+        def traces_of(conversation: int) -> list[ReasoningTrace]:
+            # Silently: one conversation must not change whether the node answers.
             try:
-                return units.federated_traces(home.db, skill, privacy_unit)
-            except ValidationError:
-                return []  # silently: one unit must not change whether the node answers
+                traces = units.federated_traces(home.db, recipe.skill, conversation)
+                if any(step.tool for trace in traces for step in trace.steps):
+                    return [excluded.remove_from(trace, recipe.tools.mapping) for trace in traces]
+            except (ValidationError, RecursionError):
+                pass
+            return []
 
         torch.set_num_threads(home.config.federation.cpu_threads)
-        self._privacy_units = privacy_units
-        self._examples = examples_of(map(read, privacy_units), shape, home.encoder)
+        return cls(revisions, examples_of(map(traces_of, revisions), recipe.shape, home.encoder))
+
+    def updated(self, kept: Container[int], added: "TrainingSet") -> "TrainingSet":
+        """The conversations of this set that are kept, with those of `added` in place of any earlier ones."""
+        revisions = {unit: revision for unit, revision in self.revisions.items() if unit in kept}
+        revisions |= added.revisions
+        positions = {unit: position for position, unit in enumerate(revisions)}
+        old = [-1 if unit in added.revisions else positions.get(unit, -1) for unit in self.revisions]
+        new = [positions[unit] for unit in added.revisions]
+        parts = [(self.examples, np.array(old, np.int64)), (added.examples, np.array(new, np.int64))]
+        return TrainingSet(revisions, join(parts))
+
+    def contributors(self) -> dict[int, int]:
+        """The conversations that give an example, and their revisions. No other pays (promise 6)."""
+        read = list(self.revisions.items())
+        return dict(read[position] for position in sorted(_units(self.examples)))
 
     def clipped_sum(self, weights: NDArray[np.float32], roster: Container[int]) -> NDArray[np.float64]:
-        """The sum over the roster's units of one vector each, of norm at most 1."""
-        active = np.fromiter((unit in roster for unit in self._privacy_units), np.bool_)
-        return clipped_sum(self._examples, weights, active)
+        """The sum over the roster's conversations of one vector each, of norm at most 1."""
+        active = np.fromiter((unit in roster for unit in self.revisions), np.bool_)
+        return clipped_sum(self.examples, weights, active)
+
+
+def _units(examples: Examples) -> list[int]:
+    return [int(unit) for block in examples.blocks for unit in block.units]
+
+
+def join(parts: Sequence[tuple[Examples, NDArray[np.int64]]]) -> Examples:
+    blocks = []
+    for examples, positions in parts:
+        for block in examples.blocks:
+            if (kept := positions[block.units] >= 0).any():
+                whole = block if kept.all() else type(block)(*(array[kept] for array in vars(block).values()))
+                blocks.append(replace(whole, units=positions[whole.units]))
+    return replace(parts[0][0], blocks=blocks, unit_count=sum(int((new >= 0).sum()) for _, new in parts))

@@ -6,6 +6,8 @@ Event = Literal[
     # Skills and privacy
     "policy",
     "applied to stored",
+    "words excluded",
+    "words allowed",
     "skill removed",
     "skill approved",
     "skill rejected",
@@ -17,6 +19,7 @@ Event = Literal[
     "approved",
     "approval cancelled",
     "consented",
+    "model asked on premises",
     "not taken",
     "SOP put up for review",
     "SOP made private",

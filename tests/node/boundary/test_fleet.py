@@ -14,6 +14,7 @@ from kp_coordinator.base.authority import Authority
 from kp_node.audit import entries
 from kp_node.boundary.flower.app import pushed_payload
 from kp_node.boundary.flower.fleet import Fleet
+from kp_node.boundary.preparation import Preparations
 from kp_node.store.membership import Membership
 from kp_proto import cycle
 from kp_proto.errors import ProtocolError, UnreachableError
@@ -75,7 +76,8 @@ def converse(new_member, tmp_path):
             server.socket = tls.wrap_socket(server.socket, server_side=True)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             pem = authority.certificate.public_bytes(Encoding.PEM)
-            fleet = Fleet(home, Membership("a", "127.0.0.1", 0, server.server_port, pem, b"", b""))
+            joined = Membership("a", "127.0.0.1", 0, server.server_port, pem, b"", b"")
+            fleet = Fleet(home, joined, Preparations(home))
             with pytest.raises((ProtocolError, UnreachableError)) as ended:
                 fleet.serve(threading.Event(), lambda: None)
             fleet.close()

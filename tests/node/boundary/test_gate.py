@@ -7,8 +7,8 @@ import pytest
 from flwr.proto.fab_pb2 import GetFabRequest
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 
-from kp_node.audit import entries
-from kp_node.boundary import budget, ledger
+from kp_node.audit import decoding, entries, wording
+from kp_node.boundary import budget, ledger, messages
 from kp_node.boundary.accounting import RHO_UNIT, lifetime_rho
 from kp_node.boundary.gate import Gate
 from kp_node.home import Home
@@ -18,10 +18,10 @@ from kp_proto.errors import ForbiddenError
 from kp_proto.wire import cycle_pb2 as wire
 from kp_runtime.sqlite import sqlite3
 from tests.builders import chat_log, install, kp_trace, store
-from tests.node.boundary.scripted import SHAPE, Member, invented, plan_of, round_of
+from tests.node.boundary.scripted import SHAPE, Member, pinned, plan_of, round_of
 
 PLAN = plan_of()
-PEERS = invented(PLAN)
+PEERS = pinned(PLAN)
 ROUND_RHO = lifetime_rho(4.0, 1e-6) // PLAN.rounds
 
 
@@ -31,8 +31,8 @@ def copy_of(home, path):
 
 
 def sent_with_fixed_randomness(home, monkeypatch, weights=None):
-    monkeypatch.setattr(secrets, "token_bytes", random.Random(1).randbytes)
     member = Member(home)
+    monkeypatch.setattr(secrets, "token_bytes", random.Random(1).randbytes)
     key = member.ask(PLAN).key
     extra = {} if weights is None else {"weights": weights}
     return [key, *(member.ask(round_of(PLAN, [key, *PEERS], number, **extra)) for number in (1, 2))]
@@ -73,7 +73,8 @@ def test_a_long_conversation_moves_what_is_sent_by_no_more_than_it_pays(
         for each in (home, more)
     )
     moved = np.linalg.norm((with_it - without).astype(np.int64))
-    assert 0 < moved**2 / (2 * masking.SIGMA**2) <= last_charge(more)["rho"] * RHO_UNIT
+    # The sum holds this node's noise and one pinned peer's.
+    assert 0 < moved**2 / (2 * 2 * masking.SIGMA**2) <= last_charge(more)["rho"] * RHO_UNIT
 
 
 def test_a_node_with_no_traces_answers_like_any_other(new_member):
@@ -88,6 +89,14 @@ def test_a_unit_that_cannot_be_read_counts_as_zero(new_member):
     member = Member(new_member())
     member.home.db.execute("UPDATE bodies SET json = '{' WHERE seq = 2")
     assert member.ask(round_of(PLAN, member.join(PLAN))).HasField("update")
+    assert member.spent() == [ROUND_RHO, 0, *[ROUND_RHO] * 3]
+
+
+def test_a_conversation_that_can_add_nothing_pays_nothing(new_member):
+    member = Member(new_member(1))
+    store(member.home, chat_log("chat", tools=[]), chat_log("other", tools=["undeclared"]), skill="support")
+    member.ask(round_of(PLAN, member.join(PLAN)))
+    assert member.spent() == [ROUND_RHO, 0, 0]
 
 
 def test_a_conversation_is_as_strict_as_its_strictest_trace(new_member):
@@ -170,6 +179,28 @@ def test_only_listed_bytes_and_fixed_polls_reach_a_socket(home, request_):
 def test_only_messages_from_the_closed_list_are_admitted(home):
     with pytest.raises(ForbiddenError):
         Gate(home, "coordinator:1").admit(kp_trace())
+
+
+def test_a_subclass_cannot_pass_for_a_listed_message(home):
+    class Chatty(messages.Refusal):
+        def payload(self):
+            return b"a customer's name"
+
+    with pytest.raises(ForbiddenError):
+        Gate(home, "coordinator:1").admit(Chatty(wire.REFUSAL_POLICY))
+
+
+def test_the_audit_can_describe_and_decode_every_kind():
+    assert messages.KINDS.keys() <= decoding._DECODERS.keys() & wording.KINDS.keys()
+
+
+def test_a_gradient_that_waited_is_not_sent_once_its_skill_is_private(new_member):
+    member = Member(new_member())
+    reply = member.ask(round_of(PLAN, member.join(PLAN)))
+    member.gate.release(reply, reply.SerializeToString())
+    (member.home.path / "node.toml").write_text('privacy.privacy_level = "private"')
+    with pytest.raises(ForbiddenError, match="no federated skill"):
+        member.gate.release(reply, reply.SerializeToString())
 
 
 def test_polls_are_counted_and_not_listed(home):

@@ -5,12 +5,21 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from kp_node.audit import entries
 from kp_node.boundary.accounting import epsilon_of, lifetime_rho
+from kp_node.demo.direct import StandIn
 from kp_node.store import peers
 from kp_proto import cycle, masking
 from kp_proto.identity import identity_of, sign
 from kp_proto.wire import cycle_pb2 as wire
 from tests.builders import install
-from tests.node.boundary.scripted import SHAPE, WEIGHTS, Member, invented, plan_of, round_of
+from tests.node.boundary.scripted import (
+    SHAPE,
+    WEIGHTS,
+    Member,
+    allow_unpinned,
+    invented,
+    plan_of,
+    round_of,
+)
 
 PLAN = plan_of()
 LIFETIME = lifetime_rho(4.0, 1e-6)
@@ -24,7 +33,7 @@ def member(new_member):
 @pytest.fixture
 def trio(new_member):
     """Three real nodes that pin each other and have joined PLAN, and their cohort."""
-    members = [Member(new_member()) for _ in range(3)]
+    members = [Member(new_member(), pins=()) for _ in range(3)]
     for one in members:
         for number, other in enumerate(members):
             if other is not one:
@@ -65,6 +74,8 @@ def test_an_honest_round_unmasks_to_a_sum_with_everyones_noise(trio):
         ({"protocol": 1}, wire.REFUSAL_VERSION),
         ({"kind": "another/1"}, wire.REFUSAL_INVALID),
         ({"encoder": "384-" + "0" * 64}, wire.REFUSAL_ENCODER),
+        ({"tools": ["lookup", "refund", "a_guess"]}, wire.REFUSAL_MODEL),
+        ({"tools": ["lookup"]}, wire.REFUSAL_MODEL),
         ({"model": "another"}, wire.REFUSAL_POLICY),
     ],
 )
@@ -147,8 +158,54 @@ def test_repeating_a_plan_for_ever_never_passes_epsilon(member):
     assert charges[-1]["units"] == 0
 
 
+@pytest.mark.parametrize("pinned_count", [0, 1])
+def test_a_round_without_a_pinned_organisations_noise_is_refused_and_costs_nothing(member, pinned_count):
+    own, *others = member.join(PLAN)
+    cohort = [own, *others[:pinned_count], *invented(PLAN, 5)]
+    assert member.ask(round_of(PLAN, cohort)).refusal == wire.REFUSAL_PEERS
+    assert member.spent() == [0] * 5
+
+
+def test_a_node_with_no_pins_declines_the_offer_until_it_opts_out(new_member, caplog):
+    member = Member(new_member(), pins=())
+    assert member.ask(PLAN).refusal == wire.REFUSAL_PEERS
+    assert "kp-node trust --roster" in caplog.text
+    allow_unpinned(member.home)
+    assert member.ask(round_of(PLAN, [member.ask(PLAN).key, *invented(PLAN)])).HasField("update")
+
+
+@pytest.mark.parametrize(("colluders", "peers_needed"), [(0, 1), (1, 2), (2, 3)])
+def test_each_tolerated_colluder_needs_one_more_pinned_peer(new_member, colluders, peers_needed):
+    identities = [Ed25519PrivateKey.generate() for _ in range(3)]
+    member = Member(new_member(), pins=identities)
+    (member.home.path / "node.toml").write_text(f"federation.tolerated_colluders = {colluders}")
+    own, keys = member.ask(PLAN).key, [StandIn(PLAN, identity).key for identity in identities]
+    replies = [member.ask(round_of(PLAN, [own, *keys[:n], *invented(PLAN)], n + 1)) for n in range(4)]
+    assert [reply.HasField("update") for reply in replies] == [n >= peers_needed for n in range(4)]
+
+
+def test_a_peer_unpinned_while_a_gradient_is_computed_stops_it(member):
+    cohort = member.join(PLAN)
+    member.before_gate = lambda: member.home.db.execute("DELETE FROM pinned_peers")
+    assert member.ask(round_of(PLAN, cohort)).refusal == wire.REFUSAL_PEERS
+
+
+def test_a_model_that_is_hardly_mapped_is_declined(new_member):
+    member = Member(new_member(tools=("find", "pay_back", "hand_over")))
+    assert member.ask(PLAN).refusal == wire.REFUSAL_MODEL
+
+
+def test_offers_are_capped_for_the_day_even_across_a_restart(member):
+    (member.home.path / "node.toml").write_text("federation.offers_per_day = 2")
+    assert [member.ask(PLAN).refusal for _ in range(3)] == [0, 0, wire.REFUSAL_LIMIT]
+    assert Member(member.home).ask(PLAN).refusal == wire.REFUSAL_LIMIT
+    member.home.db.execute("UPDATE offers SET day = date(day, '-1 day')")
+    assert member.ask(PLAN).HasField("key")
+
+
 def test_invented_members_buy_no_larger_signal(trio):
     (first, *_), cohort = trio
+    allow_unpinned(first.home)
     first.ask(round_of(PLAN, [cohort[0], *invented(PLAN, 20)], 1))
     first.ask(round_of(PLAN, [*cohort, *invented(PLAN, 20)], 2))
     assert [entry["noise_sources"] for entry in entries.read_all(first.home.db) if "charge" in entry] == [
@@ -159,6 +216,7 @@ def test_invented_members_buy_no_larger_signal(trio):
 
 def test_an_invented_member_that_signs_a_real_peers_key_unmasks_nothing(trio):
     (first, *_), (own, peer, _) = trio
+    allow_unpinned(first.home)
     # The node adds one mask and subtracts the other if its identity lies between theirs.
     candidates = (Ed25519PrivateKey.generate() for _ in range(100_000))
     key = next(
@@ -186,6 +244,7 @@ def test_showing_nodes_different_rounds_leaves_the_sum_masked(trio, difference):
 
 def test_an_invented_dropout_is_charged_and_shrinks_the_signal(trio):
     (first, second, _), cohort = trio
+    allow_unpinned(first.home)
     assert is_masked(total([one.ask(round_of(PLAN, cohort)) for one in (first, second)]))
     first.ask(round_of(PLAN, [*cohort[:2], *invented(PLAN, 1)], 2))
     assert first.spent() == [2 * (LIFETIME // 4)] * 5

@@ -104,8 +104,7 @@ def test_rules_match_service_and_agent(home):
 def test_attribute_key_and_rule_all_restrict(home, strict):
     named, keyed, ruled = names = ["named", "keyed", "ruled"]
     for name in names:
-        install(home, name, "aggregated")
-    set_level(home, names[strict], "federated")
+        install(home, name)
     configure(home, RULE.format(ruled))
     labels = {"kp.skill": named, "gen_ai.agent.name": "desk"}
     send(home, tool(1), root(1, labels), skill=keyed, resource={"service.name": "shop-eu"})

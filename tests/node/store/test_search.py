@@ -105,6 +105,7 @@ def test_a_private_unit_is_its_owners_alone(home, query):
     with pytest.raises(NotFoundError):
         units.get(home.db, "kp:trace:mine", B)
     (home.path / "node.toml").write_text('[privacy]\nvisibility = "private"')
+    home.apply_policy()
     assert found(home, *query, reader=B) == []
 
 

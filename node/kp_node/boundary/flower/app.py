@@ -1,6 +1,5 @@
 """The resident ClientApp. It is the only code that runs in a cycle: the node never fetches an app bundle."""
 
-import time
 from collections.abc import Callable
 
 from flwr.app import ConfigRecord, Context, Message, RecordDict
@@ -11,18 +10,16 @@ from flwr.proto.message_pb2 import ObjectTree
 from flwr.proto.node_pb2 import Node
 
 from kp_node.boundary.gate import Gate
-from kp_node.boundary.messages import CycleReply
+from kp_node.boundary.pacing import wait_until
 from kp_node.boundary.participant import Admit, Participant
 from kp_proto import cycle
-
-_OFFER_BEAT_SECONDS = 0.5
 
 
 def client_app(participant: Participant, gate: Gate) -> ClientApp:
     """An app whose every reply has been admitted by the gate, as the bytes of its `push_request`."""
     app = ClientApp()
 
-    def reply_to(instruction: Message, answer: Callable[[bytes, Admit], None]) -> Message:
+    def reply_to(instruction: Message, answer: Callable[[bytes, Admit], float]) -> Message:
         drafts: list[Message] = []
 
         def envelope(payload: bytes) -> bytes:
@@ -33,23 +30,12 @@ def client_app(participant: Participant, gate: Gate) -> ClientApp:
             drafts.append(draft)
             return push_request(draft).SerializeToString(deterministic=True)
 
-        answer(payload_of(instruction), lambda reply: gate.admit(reply, envelope))
+        wait_until(answer(payload_of(instruction), lambda reply: gate.admit(reply, envelope)))
         return drafts[-1]
 
     @app.query()
     def offer(instruction: Message, _: Context) -> Message:
-        asked_at = time.monotonic()
-
-        def on_the_beat(body: bytes, admit: Admit) -> None:
-            """An offer costs no budget, so its timing should not show what one conversation holds."""
-
-            def admit_later(reply: CycleReply) -> None:
-                time.sleep(-(time.monotonic() - asked_at) % _OFFER_BEAT_SECONDS)
-                admit(reply)
-
-            participant.answer_offer(body, admit_later)
-
-        return reply_to(instruction, on_the_beat)
+        return reply_to(instruction, participant.answer_offer)
 
     @app.train()
     def round_(instruction: Message, _: Context) -> Message:

@@ -29,6 +29,7 @@ from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.flower.app import client_app, push_request
 from kp_node.boundary.gate import Gate
 from kp_node.boundary.participant import Participant
+from kp_node.boundary.preparation import Preparations
 from kp_node.boundary.proxy import proxy_for
 from kp_node.home import Home
 from kp_node.store.membership import Membership
@@ -45,11 +46,11 @@ _PUSH_ATTEMPTS = 3
 class Fleet:
     """The daemon as a SuperNode."""
 
-    def __init__(self, home: Home, membership: Membership) -> None:
+    def __init__(self, home: Home, membership: Membership, preparations: Preparations) -> None:
         gate = Gate(home, membership.fleet_address)
         self._home, self._address = home, membership.fleet_address
         self._public_key = public_key_to_bytes(home.keys.flower.public_key())
-        self._participant = Participant(home)
+        self._participant = Participant(home, preparations)
         self._app = client_app(self._participant, gate)
         self._client = _Client(home, membership, gate)
         self._node: Node | None = None
