@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from google.protobuf.message import Message
 
-from kp_node.boundary import anchor, budget, ledger, pause
+from kp_node.boundary import anchor, budget, hosting, ledger, pause
 from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.messages import KINDS, POLLS, Charged, Document, Facts, Listed
 from kp_node.home import Home
@@ -46,6 +46,9 @@ class Gate:
             if not {field.name for field, _ in request.ListFields()} <= allowed:
                 raise ForbiddenError(f"a {kind} may hold only {', '.join(sorted(allowed))}")
             ledger.count_poll(home.db, kind)
+            return
+        if isinstance(request, Document) and hosting.is_on_premises(home, request.parcel):
+            verify_open(home)  # It does not leave the organisation, so it is not listed
             return
         entry = ledger.entry_of(home.db, body)
         if entry is None or entry["kind"] not in KINDS:

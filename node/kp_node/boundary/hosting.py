@@ -23,6 +23,8 @@ class Parcel:
     provider: str
     model: str
     requests: tuple[bytes, ...] = field(repr=False)
+    remote_host: str | None = None
+    """Where Ollama says that it passes this model's requests on to."""
 
     @property
     def url(self) -> str:
@@ -36,9 +38,10 @@ class Parcel:
 
 
 def is_on_premises(home: Home, parcel: Parcel) -> bool:
-    """As node.toml itself declares it. No environment variable can add an endpoint."""
+    """As node.toml itself declares it, unless the model is relayed. No environment variable can add one."""
     declared = read_settings(home.path / CONFIG, Config).llm.on_premises
-    return parcel.base_url in declared and not parcel.model.lower().endswith(_RELAYED)
+    relayed = parcel.remote_host is not None or parcel.model.lower().endswith(_RELAYED)
+    return parcel.base_url in declared and not relayed
 
 
 def is_protected(parcel: Parcel) -> bool:

@@ -97,6 +97,7 @@ class Mock:
     def __init__(self, provider):
         self.provider, self.script = provider, []
         self.bodies, self.headers, self.faults, self.connections = [], [], [], 0
+        self.is_ollama, self.shown = provider == "ollama", Raw(200, b'{"details": {}}')
         self._closing = threading.Event()
         mock = self
 
@@ -105,8 +106,15 @@ class Mock:
                 mock.connections += 1
                 super().setup()
 
+            def do_GET(self):
+                found = mock.is_ollama and self.path == "/api/version"
+                self.reply(Raw(200, b'{"version":"0.12.6"}') if found else Raw(404))
+
             def do_POST(self):
                 body = self.rfile.read(int(self.headers["Content-Length"]))
+                if mock.is_ollama and self.path == "/api/show":
+                    self.reply(mock.shown if json.loads(body) == {"model": "m1"} else Raw(404))
+                    return
                 mock.bodies.append(body)
                 mock.headers.append(self.headers)
                 try:
@@ -114,6 +122,9 @@ class Mock:
                 except Exception as fault:
                     mock.faults.append(fault)
                     answer = Raw(400)
+                self.reply(answer)
+
+            def reply(self, answer):
                 if answer:
                     self.send_response(answer.status)
                     for name, value in ({"Content-Length": len(answer.body)} | answer.headers).items():

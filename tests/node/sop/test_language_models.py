@@ -75,19 +75,50 @@ def consented(mock, home, parsed=PARSED, **settings):
     return extract_decision_tree(parsed, config, home, skill="open", consent=parcel_of(parsed, config).digest)
 
 
-@every_provider
-def test_a_tree_comes_back_and_the_request_was_listed_first(local, home):
+@pytest.mark.parametrize("hosted", PROVIDERS, indirect=True)
+def test_a_tree_comes_back_and_the_request_was_listed_first(hosted, home):
     listed = []
-    local.script = [
-        lambda text: listed.append(bool(ledger.entry_of(home.db, local.bodies[0]))) or faithful(text)
+    hosted.script = [
+        lambda text: listed.append(bool(ledger.entry_of(home.db, hosted.bodies[0]))) or faithful(text)
     ]
-    result = extract_decision_tree(PARSED, local.config(), home.path)
+    result = consented(hosted, home.path)
     assert (result.name, result.domain, result.warnings, listed) == ("Refunds", "retail", [], [True])
     [conditions] = [each.conditions for each in result.decision_tree if each.conditions]
     assert conditions["the amount is over 500"].sla_min == 120
     shown = detail(home.db, 1)
-    assert shown.content == {"request": json.loads(local.bodies[0])}
-    assert shown.line.what == f"Document to m1 ({local.provider}, on premises)"
+    assert shown.content == {"request": json.loads(hosted.bodies[0])}
+    assert shown.line.what == f"Document to m1 ({hosted.provider}, hosted outside)"
+
+
+def asked_on_premises(home):
+    return [each for each in decisions.newest_first(home.db) if each.event == "model asked on premises"]
+
+
+def test_a_request_that_stays_on_premises_is_journalled_and_never_shows_in_the_ledgers_size(local, home):
+    extract_decision_tree(PARSED, local.config(), home)
+    [record] = asked_on_premises(home)
+    assert (record.detail["size"], ledger.size(home.db)) == (len(local.bodies[0]), 0)
+
+
+@every_provider
+def test_a_model_that_ollama_relays_under_a_local_name_is_not_on_premises(local, home):
+    local.is_ollama = True
+    local.shown = Raw(200, b'{"remote_model": "gpt-oss:120b", "remote_host": "https://cloud.example:443"}')
+    with pytest.raises(ForbiddenError, match=r"Ollama relays it to https://cloud\.example"):
+        extract_decision_tree(PARSED, local.config(), home)
+    assert local.bodies == []
+    install(home, "open", "aggregated", "network")
+    consented(local, home)
+    assert detail(home.db, 1).entry["remote_host"] == "https://cloud.example:443"
+
+
+@pytest.mark.parametrize("local", ["ollama"], indirect=True)
+@pytest.mark.parametrize("shown", [Raw(404), Raw(200, b"<html>"), Raw(200, b'{"remote_host": 5}')])
+def test_nothing_is_sent_to_an_ollama_that_does_not_say_where_its_model_runs(local, home, shown):
+    local.shown = shown
+    with pytest.raises(ProtocolError, match="/api/show"):
+        extract_decision_tree(PARSED, local.config(), home)
+    assert local.bodies == []
 
 
 @every_provider
@@ -106,7 +137,7 @@ def test_a_tree_comes_back_and_the_request_was_listed_first(local, home):
 def test_a_retry_resends_the_same_bytes(local, home, waits, trouble):
     local.script = [trouble]
     assert extract_decision_tree(PARSED, local.config(), home).warnings == []
-    assert (local.bodies, ledger.size(home.db)) == ([local.bodies[0]] * 2, 1)
+    assert (local.bodies, len(asked_on_premises(home))) == ([local.bodies[0]] * 2, 1)
     assert waits == {429: [7], 529: [1]}.get(getattr(trouble, "status", None), [])
 
 
@@ -225,7 +256,7 @@ def test_the_temperature_can_be_left_to_the_model(local, home):
 def test_a_long_document_is_split_and_a_failed_part_is_kept_in_its_place(local, home):
     local.script = [faithful, "cut off", "cut off"]
     result = extract_decision_tree(LONG, local.config(part_length=350), home)
-    assert (ledger.size(home.db), len(local.bodies)) == (4, 5)
+    assert (len(asked_on_premises(home)), len(local.bodies)) == (4, 5)
     text = "\n".join(each.instruction for each in result.decision_tree)
     places = [text.index(f"valve {n} ") for n in range(8)]
     assert places == sorted(places)

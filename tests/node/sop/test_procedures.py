@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 
 from kp_node.boundary import ledger
 from kp_node.documents.editing import Form, read_form, write_form
+from kp_node.documents.parsers import parse_document
 from kp_node.erasure import forgetting
 from kp_node.procedures import library
+from kp_node.procedures.llm.extractor import parcel_of
 from kp_node.sharing import review
 from kp_node.store import approvals, skills
 from kp_node.store.procedures import listing, versions
@@ -157,17 +159,23 @@ def test_an_edit_does_not_undo_a_tightening(home, refunds):
 
 def test_forgetting_takes_the_versions_and_every_request(home, refunds, new_mock):
     mock = new_mock()
-    mock.configure(home, on_premises=True)
-    model = library.ModelUse(library.configured_model(home))
+    mock.configure(home, on_premises=False)
+    install(home, "open", "aggregated", "network")
+    config = library.configured_model(home)
+
+    def import_(**options):
+        model = library.ModelUse(config, parcel_of(parse_document(refunds), config).digest)
+        return library.import_document(home, refunds, skill="open", model=model, **options)
+
     mock.script = ["refusal"]
     with pytest.raises(ProtocolError):
-        library.import_document(home, refunds, model=model)
-    id_, _ = library.import_document(home, refunds, model=model)
-    library.import_document(home, refunds, model=model)
+        import_()
+    id_, _ = import_()
+    import_()
     refunds.write_text(DOCUMENT.replace("500", "700"))
     mock.script = ["refusal"]
     with pytest.raises(ProtocolError):
-        library.import_document(home, refunds, replaces=id_, model=model)
+        import_(replaces=id_)
     load(home, exported(home, id_).replace("zebrafish", "carp"))
     assert home.db.value("SELECT count(*) FROM ledger_bytes") == len(mock.bodies) == 3
 

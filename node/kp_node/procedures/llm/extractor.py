@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,11 +39,11 @@ def extract_decision_tree(
     consent: str | None = None,
     progress: Progress | None = None,
 ) -> ExtractionResult:
-    """`home` is a node, or its folder: its node.toml and skills decide, and its ledger lists the requests.
+    """`home` is a node, or its folder: its node.toml and skills decide, and its ledger lists what leaves.
 
     A model that is not on premises needs `skill`, and the `consent` that a ConsentError carries.
     """
-    from kp_node.boundary import conditions
+    from kp_node.boundary import conditions, hosting
     from kp_node.boundary.language_models import LanguageModel
     from kp_node.boundary.messages import Document
     from kp_node.home import Home
@@ -52,11 +53,16 @@ def extract_decision_tree(
     if skill is not None:
         node.skills().require(skill)
     conditions.verify_open(node)
+
+    def connect() -> closing[LanguageModel]:
+        return closing(LanguageModel(node, parcel, provider.headers, _key(config), config.timeout_seconds))
+
+    if hosting.is_on_premises(node, parcel):
+        with connect() as model:
+            parcel = replace(parcel, remote_host=model.remote_host(parcel))
     conditions.verify_document(node, parcel, skill, consent)
     parts: list[Part] = []
-    with closing(
-        LanguageModel(node, parcel, provider.headers, _key(config), config.timeout_seconds)
-    ) as model:
+    with connect() as model:
         for index, text in enumerate(parsed.markdown_parts(config.part_length)):
             if progress:
                 progress(index + 1, len(parcel.requests))
