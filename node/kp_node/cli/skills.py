@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_node.cli.excluded_words import exclude
 from kp_node.cli.tools import AcceptOption, accept_unedited, warn_of_readiness
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
@@ -119,6 +120,9 @@ def set_(
             skills.apply_to_stored(home.db, home.config.privacy, name)
     _show(home, as_json, [name])
     warn_of_readiness(home, [name])
+
+
+app.command()(exclude)
 
 
 @app.command()
