@@ -17,10 +17,10 @@ Entry = tuple[Node, Node]
 
 _OPENING = re.compile(r"\ufeff?\s*---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+# Keys whose values people write as free text, such as `argument-hint: [order] [reason]`, which YAML refuses.
+_FREE_TEXT_KEYS = ("argument-hint", "description", "when_to_use", "compatibility")
 # The value, with the indented lines after it that cannot be taken for keys.
-_DESCRIPTION = re.compile(
-    r"^description:[ \t]+([^\s|>][^\r\n]*(?:\r?\n[ \t]+(?![\w.-]+[ \t]*:)\S[^\r\n]*)*)", re.MULTILINE
-)
+_FREE_TEXT = r"^{}:[ \t]+([^\s|>][^\r\n]*(?:\r?\n[ \t]+(?![\w.-]+[ \t]*:)\S[^\r\n]*)*)"
 _TOP_LEVEL_ENTRY = re.compile(r"^\w.*(?:\n(?!\w).*)*", re.MULTILINE)
 
 
@@ -98,19 +98,32 @@ def _compose(source: str) -> tuple[list[Entry], int | None]:
 
 
 def _compose_leniently(source: str) -> tuple[list[Entry], int | None]:
-    """Also take a description that should have been quoted, as people write them."""
+    """Also take free text that should have been quoted, as people write it."""
     try:
         return _compose(source)
     except yaml.YAMLError:
-        if not (found := _DESCRIPTION.search(source)):
+        found = (re.search(_FREE_TEXT.format(key), source, re.MULTILINE) for key in _FREE_TEXT_KEYS)
+        unquoted = [value for value in found if value and not _is_yaml(source, value)]
+        if not unquoted:
             raise
-    # Masking letter for letter keeps every offset true.
-    masked = re.sub(r"[^\r\n ]", "x", found[1])
-    entries, indirection = _compose(source[: found.start(1)] + masked + source[found.end(1) :])
-    for _, value in entries:
-        if value.start_mark.index == found.start(1):
-            value.value = " ".join(found[1].split())
+    for value in unquoted:
+        # Masking letter for letter keeps every offset true.
+        source = source[: value.start(1)] + re.sub(r"[^\r\n ]", "x", value[1]) + source[value.end(1) :]
+    entries, indirection = _compose(source)
+    texts = {value.start(1): " ".join(value[1].split()) for value in unquoted}
+    for _, node in entries:
+        node.value = texts.get(node.start_mark.index, node.value)
     return entries, indirection
+
+
+def _is_yaml(source: str, value: re.Match[str]) -> bool:
+    """Whether the entry is valid by itself, with all the lines that belong to it."""
+    entry = _TOP_LEVEL_ENTRY.match(source, value.start())
+    try:
+        _compose(entry[0] if entry else value[0])
+    except yaml.YAMLError:
+        return False
+    return True
 
 
 def _salvage(source: str) -> Iterator[Entry]:

@@ -10,7 +10,7 @@ from yaml import MappingNode, Node, SequenceNode
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.front_matter import FrontMatter, entries_of, read_front_matter, text_of
 from kp_proto.levels import PrivacyLevel, Visibility
-from kp_proto.limits import MAX_NAME_LENGTH
+from kp_proto.names import NAME_RULE, is_name
 from kp_proto.skill_settings import (
     METADATA_PREFIX,
     SkillSettings,
@@ -53,8 +53,8 @@ def parse_skill(text: str) -> Skill:
     """Read a SKILL.md. Only a file without front matter, a name or a description raises ValidationError."""
     front = read_front_matter(text)
     name, description = _required(front, "name"), _required(front, "description")
-    if len(name) > MAX_NAME_LENGTH or not name.isprintable():
-        raise ValidationError.of(Issue("name", f"should be one line of at most {MAX_NAME_LENGTH} characters"))
+    if not is_name(name):
+        raise ValidationError.of(Issue("name", f"should be {NAME_RULE}"))
     reading = read_settings(front)
     allowed_tools = _allowed_tools(front)
     problems = reading.problems + list(_tool_problems(front, allowed_tools))
@@ -139,10 +139,8 @@ def _tool_problems(front: FrontMatter, entries: tuple[str, ...]) -> Iterator[str
         items = node.value if isinstance(node, SequenceNode) else [node]
         if not all(isinstance(item.value, str) for item in items):
             yield front.problem(node, "allowed-tools should list names; quote an entry that has a colon")
-        if any(len(name) > MAX_NAME_LENGTH or not name.isprintable() for name in map(_tool_name, entries)):
-            yield front.problem(
-                node, f"a tool's name should be at most {MAX_NAME_LENGTH} printable characters"
-            )
+        if not all(is_name(name) for name in map(_tool_name, entries) if name):
+            yield front.problem(node, f"a tool's name should be {NAME_RULE}")
 
 
 def with_settings(text: str, changes: Mapping[str, object]) -> str:

@@ -12,7 +12,8 @@ from yaml import MappingNode, Node, SequenceNode
 
 from kp_proto.front_matter import FrontMatter, entries_of, text_of
 from kp_proto.levels import PrivacyLevel, Visibility
-from kp_proto.limits import MAX_DELTA, MAX_EPSILON, MAX_NAME_LENGTH, MIN_DELTA, MIN_EPSILON
+from kp_proto.limits import MAX_DELTA, MAX_EPSILON, MIN_DELTA, MIN_EPSILON
+from kp_proto.names import NAME_RULE, is_name
 
 METADATA_PREFIX = "kp."
 
@@ -48,8 +49,8 @@ def _flag(text: str) -> bool:
 
 
 def _domain(text: str) -> str:
-    if not 0 < len(text) <= MAX_NAME_LENGTH or not text.isprintable():
-        raise ValueError(f"should be a name of 1 to {MAX_NAME_LENGTH} characters")
+    if not is_name(text):
+        raise ValueError(f"should be a name of {NAME_RULE}")
     return text
 
 

@@ -249,3 +249,20 @@ def test_documented_example_prints_what_it_says(capsys):
     code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
     exec(code, {})
     assert capsys.readouterr().out == output
+
+
+@pytest.mark.parametrize("description", ["Refund an order", '"Refund: an order"', "Refund: an order"])
+@pytest.mark.parametrize("hint", ["[order] [reason]", "[order] <reason>", "[pr] or: all", '"[a] [b]"', "[a]"])
+def test_an_argument_hint_is_free_text(description, hint):
+    head = f"---\nname: a\ndescription: {description}\nargument-hint: {hint}\n"
+    skill = parse_skill(f"{head}kp:\n  knowledge_capture: true\n  privacy_level: federated\n---\n")
+    assert (skill.problems, skill.kp.privacy_level) == ((), "federated")
+    assert skill.description == description.strip('"')
+
+
+def test_a_setting_indented_under_an_argument_hint_is_not_swallowed():
+    settings = "kp:\n  knowledge_capture: true\n  privacy_level: federated\n"
+    skill = parse_skill(
+        f"---\nname: a\ndescription: d\n{settings}argument-hint: [a] [b]\n  epsilon: 1\n---\n"
+    )
+    assert skill.problems and skill.kp.privacy_level == "private"

@@ -19,6 +19,7 @@ from kp_proto.limits import (
     MAX_PATTERN_MS,
     MAX_RELEASE_PATTERNS,
 )
+from kp_proto.names import NAME_RULE, is_name
 from kp_proto.patterns import contribution_id, pattern_id, summary
 from kp_proto.pool_text import ENTRY_ID
 from kp_proto.screening import screen_text, screen_value
@@ -152,9 +153,8 @@ def _check_pattern(pattern: wire.Pattern, path: str, checked_tools: set[str]) ->
 
 
 def _check_name(name: str, field: str) -> None:
-    _require(0 < len(name) <= MAX_NAME_LENGTH, field, f"should have 1 to {MAX_NAME_LENGTH} characters")
-    screen_text(name, field)
-    _require(name.isprintable(), field, "should be one line of printable characters")
+    screen_text(name[: MAX_NAME_LENGTH + 1], field)
+    _require(is_name(name), field, f"should be {NAME_RULE}")
 
 
 def _check_message_id(message_id: bytes) -> None:

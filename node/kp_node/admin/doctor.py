@@ -11,6 +11,8 @@ from kp_node.boundary import anchor, pause
 from kp_node.boundary.probe import Stage, probe
 from kp_node.boundary.rpc import Coordinator
 from kp_node.home import Home, is_initialised
+from kp_node.skills.mapping import tools_of
+from kp_node.skills.readiness import encoder_problem, readiness_of
 from kp_node.store import membership
 from kp_node.store.expiry import doubted_leap
 from kp_node.store.membership import Membership
@@ -61,6 +63,7 @@ def examine(path: Path) -> Iterator[Check]:
     yield Check("ledger", not stopped, stopped or "it reaches its anchor", "run `kp-node audit verify`")
     if pause.is_paused(home):
         yield Check("pause", True, "sharing is paused until `kp-node resume`")
+    yield from _skill_checks(home)
     if (joined := membership.read(home.db)) is None:
         yield Check("federation", True, "not joined, so nothing leaves")
         return
@@ -78,6 +81,20 @@ def examine(path: Path) -> Iterator[Check]:
             "connection", True, f"DNS, TCP and TLS work to {joined.rpc_address} and {joined.fleet_address}"
         )
         yield from _agreement(home, joined) if valid else ()
+
+
+def _skill_checks(home: Home) -> Iterator[Check]:
+    for name in home.skills().installed:
+        readiness = readiness_of(home, name)
+        if readiness.declines:
+            cause, _, remedy = readiness.declines.rpartition(": ")
+            # It is no fault of this node's that the coordinator has yet to add the model.
+            waiting = not tools_of(home.db, name).model
+            yield Check(f"skill {name}", waiting, f"it would decline a cycle: {cause}", remedy)
+        if readiness.foreign_text:
+            cause, _, remedy = readiness.foreign_text.rpartition(": ")
+            yield Check(f"language of {name}", False, cause, remedy)
+        yield from (Check(f"tools of {name}", True, note) for note in readiness.notes)
 
 
 def _own_encoder(home: Home) -> Check:
@@ -108,10 +125,5 @@ def _agreement(home: Home, joined: Membership) -> Iterator[Check]:
     ahead = min(max(state.time, asked_at), answered_at) - state.time
     detail = f"{abs(ahead):.1f} s {'ahead of' if ahead >= 0 else 'behind'} the coordinator"
     yield Check("clock", abs(ahead) <= _CLOCK_TOLERANCE_SECONDS, detail, "set both clocks by NTP")
-    same = state.encoder == home.encoder_id
-    detail = (
-        "the federation's"
-        if same
-        else f"the federation uses {state.encoder[:80]}, and this node {home.encoder_id}"
-    )
-    yield Check("encoder", same, detail, "make a node with `init --encoder` and the federation's model")
+    cause, _, remedy = (encoder_problem(home, state.encoder) or "").rpartition(": ")
+    yield Check("encoder", not cause, cause or "the federation's", remedy)

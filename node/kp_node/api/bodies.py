@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Self
 
 import pydantic
-from pydantic import BaseModel, ConfigDict, Field, SkipValidation, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, SkipValidation, field_validator
 
 from kp_node.advice.advisor import ModelChoice
 from kp_proto.errors import Issue, ValidationError
@@ -16,9 +16,17 @@ from kp_proto.limits import (
     MAX_NAME_LENGTH,
     MIN_COVERAGE,
 )
+from kp_proto.names import NAME_RULE, is_name
 from kp_proto.units import Fraction, Step, ToolName
 
-SkillName = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00-\x1f]*$")]
+
+def _checked_name(text: str) -> str:
+    if not is_name(text):
+        raise ValueError(f"should be {NAME_RULE}")
+    return text
+
+
+SkillName = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH), AfterValidator(_checked_name)]
 
 
 class Body(BaseModel):

@@ -12,7 +12,7 @@ from kp_node.ingest import arrivals
 from kp_node.ingest.arrivals import Result
 from kp_node.store import idempotency, units
 from kp_proto.errors import ConflictError, Issue, ValidationError
-from kp_proto.limits import MAX_NAME_LENGTH
+from kp_proto.names import NAME_RULE, is_name
 from kp_proto.units import Unit
 
 _REQUESTS_PER_COMMIT = 64
@@ -58,8 +58,8 @@ class Contributions:
     async def add(
         self, caller: Caller, sent: Sequence[Unit], skill: str | None, idempotency_key: str | None = None
     ) -> Receipts:
-        if skill is not None and not (0 < len(skill) <= MAX_NAME_LENGTH and skill.isprintable()):
-            raise ValidationError.of(Issue("skill", f"should be a name of 1 to {MAX_NAME_LENGTH} characters"))
+        if skill is not None and not is_name(skill):
+            raise ValidationError.of(Issue("skill", f"should be a name of {NAME_RULE}"))
         for unit in sent:  # these claims are not the sender's to make
             unit.metadata.agent_id = caller.agent
             unit.metadata.validated_by = unit.metadata.x_quality = None

@@ -12,7 +12,8 @@ from kp_node.api.queries import SkillSearch, split_commas
 from kp_node.api.routing import JsonRoute
 from kp_node.home import Home
 from kp_node.skills import inbox
-from kp_node.skills.inbox import PostedSkill
+from kp_node.store import posted_skills
+from kp_node.store.posted_skills import PostedSkill
 from kp_node.store.skills import InstalledSkill
 from kp_proto.errors import NotFoundError
 from kp_proto.levels import PrivacyLevel, Visibility
@@ -38,7 +39,7 @@ def router(home: Home) -> APIRouter:
         """List skills by the words in their name, description and tags: `{data, total, offset, limit}`."""
         visible = [
             *map(_installed, home.skills().installed.values()),
-            *map(_pending, inbox.pending(home.db, caller_of(request).agent)),
+            *map(_pending, posted_skills.pending(home.db, caller_of(request).agent)),
         ]
         found = [skill for skill in visible if _matches(skill, wanted)]
         page = found[wanted.offset :][: wanted.page_size]
@@ -49,7 +50,7 @@ def router(home: Home) -> APIRouter:
         """Answers `{data}`: an installed skill by its name or id, or one of yours that waits by its id."""
         if installed := home.skills().installed.get(skill_name_of(skill_id)):
             return json_response(data=_installed(installed))
-        for shown in map(_pending, reversed(inbox.pending(home.db, caller_of(request).agent))):
+        for shown in map(_pending, reversed(posted_skills.pending(home.db, caller_of(request).agent))):
             if shown["id"] == skill_id:
                 return json_response(data=shown)
         raise NotFoundError("no skill has this name or id")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_node.cli.tools import AcceptOption, accept_unedited, warn_of_readiness
 from kp_proto.errors import KPError, NotFoundError, UnreachableError, ValidationError
 from kp_runtime.terminal import JsonOption, print_json, print_table, say, warn
 
@@ -27,6 +28,7 @@ def join(
     tools: Annotated[
         Path | None, typer.Option(metavar="FILE", help="With --skill: your own definitions of its tools.")
     ] = None,
+    accept: AcceptOption = False,
     encoder: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="For a new node, as for `init`; by default the federation's."),
@@ -45,8 +47,8 @@ def join(
     from kp_proto.enrolment import decode_token
     from kp_runtime.tool_files import read_tools_file
 
-    if tools and not skill:
-        raise typer.BadParameter("--tools needs --skill")
+    if (tools or accept) and not skill:
+        raise typer.BadParameter("--tools and --accept need --skill")
     token = sys.stdin.read() if token == "-" else token
     needed, own_tools = decode_token(token).encoder, read_tools_file(tools) if tools else None
     if not is_initialised(context.obj):
@@ -61,13 +63,18 @@ def join(
     joined = enrolment.join(home, token)
     with suppress(UnreachableError):  # the daemon will
         sync_once(home, joined)
-    if problem := encoder_problem(home, needed):
-        warn(f"warning: this node will decline every cycle, because {problem}")
     if skill:
         try:
             install_model(home, skill, own_tools)
         except KPError as error:
             raise ValidationError(f"joined as {joined.name}, but took no skill: {error}") from None
+        if accept:
+            accept_unedited(home, skill)
+    federated = [name for name, entry in home.skills().installed.items() if entry.policy.sends_gradients]
+    if problem := encoder_problem(home, needed):
+        warn(f"warning: this node will decline every cycle, because {problem}")
+    else:
+        warn_of_readiness(home, federated)
     own = home.keys.fingerprint
     if as_json:
         facts = {"name": joined.name, "coordinator": joined.rpc_address, "fingerprint": own}

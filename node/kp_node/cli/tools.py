@@ -29,7 +29,7 @@ def list_(context: typer.Context, skill: SkillName, as_json: JsonOption = False)
     """Show each of a skill's tools with its match in the shared model, or the one that is proposed."""
     from kp_node.skills.mapping import tools_of
     from kp_node.skills.matching import matches_of
-    from kp_node.skills.readiness import lines_of, readiness_of
+    from kp_node.skills.readiness import readiness_of
 
     home = open_refreshed(context)
     home.skills().require(skill)
@@ -56,7 +56,7 @@ def list_(context: typer.Context, skill: SkillName, as_json: JsonOption = False)
         print_table(("Called but not declared", "Recent calls"), readiness.undeclared.items())
     if defined.problem and not readiness.declines:
         say(f"Note: {defined.problem}")
-    for line in lines_of(skill, readiness.declines, readiness.warnings):
+    for line in readiness.lines(skill):
         warn(line)
 
 
@@ -167,11 +167,10 @@ def accept_unedited(home: "Home", skill: str) -> None:
 
 
 def warn_of_readiness(home: "Home", skills: Iterable[str]) -> None:
-    from kp_node.skills.readiness import lines_of, readiness_of
+    from kp_node.skills.readiness import readiness_of
 
     for skill in skills:
-        readiness = readiness_of(home, skill)
-        for line in lines_of(skill, readiness.declines, readiness.warnings):
+        for line in readiness_of(home, skill).lines(skill):
             warn(line)
 
 

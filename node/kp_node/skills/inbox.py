@@ -1,11 +1,11 @@
 """Skills that agents posted. Until the operator approves one, it changes nothing."""
 
 import hashlib
-from dataclasses import astuple, dataclass
 
 from kp_node.home import Home
-from kp_node.store import journal, skills
+from kp_node.store import journal, posted_skills, skills
 from kp_node.store.events import Event
+from kp_node.store.posted_skills import PostedSkill
 from kp_proto.clock import timestamp
 from kp_proto.errors import Issue, KPError, NotFoundError, ValidationError
 from kp_proto.limits import MAX_PENDING_SKILLS, MAX_SKILL_BYTES
@@ -17,16 +17,6 @@ class InboxFullError(KPError):
     code = "INBOX_FULL"
 
 
-@dataclass(frozen=True)
-class PostedSkill:
-    id: str
-    agent: str
-    name: str
-    text: str
-    visibility: str
-    posted_at: str
-
-
 def post(db: Database, agent: str, text: str, visibility: str) -> PostedSkill:
     """A new text never replaces a waiting one, so the operator approves the very bytes that they read."""
     if len(text.encode()) > MAX_SKILL_BYTES:
@@ -34,29 +24,20 @@ def post(db: Database, agent: str, text: str, visibility: str) -> PostedSkill:
     id_ = hashlib.sha256(f"{agent}\n{text}".encode()).hexdigest()
     posted = PostedSkill(id_, agent, parse_skill(text).name, text, visibility, timestamp())
     with db.transaction():
-        waiting = {other.id: other for other in pending(db, agent)}
+        waiting = {other.id: other for other in posted_skills.pending(db, agent)}
         if id_ in waiting:
             return waiting[id_]
         if len(waiting) >= MAX_PENDING_SKILLS:
             raise InboxFullError(
                 f"{MAX_PENDING_SKILLS} skills from this agent already wait: see `kp-node skills pending`"
             )
-        db.execute("INSERT INTO posted_skills VALUES (?, ?, ?, ?, ?, ?)", astuple(posted))
+        posted_skills.add(db, posted)
     return posted
-
-
-def pending(db: Database, agent: str | None = None) -> list[PostedSkill]:
-    query = "SELECT * FROM posted_skills WHERE ?1 IS NULL OR agent = ?1 ORDER BY rowid"
-    return [PostedSkill(*row) for row in db.execute(query, (agent,)).fetchall()]
-
-
-def count(db: Database) -> int:
-    return int(db.value("SELECT count(*) FROM posted_skills"))
 
 
 def find(db: Database, which: str) -> PostedSkill:
     """The waiting skill with this id or name."""
-    found = [posted for posted in pending(db) if which in (posted.id, posted.name)]
+    found = [posted for posted in posted_skills.pending(db) if which in (posted.id, posted.name)]
     if not found:
         raise NotFoundError(f"no skill {which!r} is waiting: see `kp-node skills pending`")
     if len(found) > 1:
@@ -79,6 +60,9 @@ def reject(db: Database, which: str) -> PostedSkill:
 
 def _take(db: Database, which: str, event: Event) -> PostedSkill:
     posted = find(db, which)
-    db.execute("DELETE FROM posted_skills WHERE id = ?", (posted.id,))
+    posted_skills.delete(db, posted.id)
     journal.record(db, event, posted.id, {"agent": posted.agent})
     return posted
+
+
+count, pending = posted_skills.count, posted_skills.pending

@@ -21,9 +21,19 @@ class Readiness:
 
     declines: str | None
     """Why the node would decline a cycle of this federated skill, with the remedy."""
-    warnings: list[str] = field(default_factory=list)
+    foreign_text: str | None = None
+    """A warning that the encoder cannot read much of the skill's text."""
+    notes: list[str] = field(default_factory=list)
     undeclared: dict[str, int] = field(default_factory=dict)
     """How often the newest traces call each tool that the skill does not declare."""
+
+    @property
+    def warnings(self) -> list[str]:
+        return [self.foreign_text, *self.notes] if self.foreign_text else self.notes
+
+    def lines(self, skill: str) -> list[str]:
+        declined = [f"This node would decline a cycle of {skill}: {self.declines}"] if self.declines else []
+        return declined + [f"Warning for {skill}: {warning}" for warning in self.warnings]
 
 
 def readiness_of(home: Home, skill: str) -> Readiness:
@@ -39,28 +49,20 @@ def readiness_of(home: Home, skill: str) -> Readiness:
     calls, texts = _sample(home, skill)
     declared = set(defined.own_names)
     undeclared = {name: count for name, count in calls.most_common() if declared and name not in declared}
-    warnings = []
+    notes = []
     if undeclared:
         names = ", ".join(list(undeclared)[:_NAMES_SHOWN]) + ", …" * (len(undeclared) > _NAMES_SHOWN)
-        warnings.append(
+        notes.append(
             f"{sum(undeclared.values()):,} of {calls.total():,} recent calls are to tools that it does not "
             f"declare ({names}), which are neither advised nor shared: add the real ones to its tools.json"
         )
     unmapped = sum(calls[name] for name in declared - defined.mapping.keys())
     if federated and not defined.problem and unmapped > calls.total() / 2:
-        warnings.append(
+        notes.append(
             f"{unmapped:,} of {calls.total():,} recent calls are to tools that are not mapped to the "
             f"model's, and so cannot train it: see `kp-node tools list {quote(skill)}`"
         )
-    if federated and (warning := _foreign_text(home, texts)):
-        warnings.append(warning)
-    return Readiness(declines, warnings, undeclared)
-
-
-def lines_of(skill: str, declines: str | None, warnings: list[str]) -> list[str]:
-    """What a command prints about a skill's readiness."""
-    declined = [f"This node would decline a cycle of {skill}: {declines}"] if declines else []
-    return declined + [f"warning: {skill}: {warning}" for warning in warnings]
+    return Readiness(declines, _foreign_text(home, texts) if federated else None, notes, undeclared)
 
 
 def encoder_problem(home: Home, needed: str | None) -> str | None:

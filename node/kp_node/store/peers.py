@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from kp_node.store import journal, membership
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.identity import fingerprint
-from kp_proto.limits import MAX_NAME_LENGTH
+from kp_proto.names import verify_name
 from kp_proto.roster import parse_roster_fingerprint, roster_fingerprint
 from kp_runtime.database import Database
 
@@ -18,8 +18,7 @@ from kp_runtime.database import Database
 def pin(db: Database, name: str, typed: str, own: str) -> None:
     """Trust the holder of a fingerprint, typed with or without colons and spaces."""
     name, value = name.strip(), re.sub(r"[\s:]", "", typed).lower()
-    if not 0 < len(name) <= MAX_NAME_LENGTH:
-        raise ValidationError(f"give the peer's name, in at most {MAX_NAME_LENGTH} characters")
+    verify_name(name, "the peer's")
     if not re.fullmatch(r"[0-9a-f]{64}", value):
         raise ValidationError("a fingerprint is 64 hexadecimal digits: the peer's `kp-node status` shows it")
     with db.transaction():

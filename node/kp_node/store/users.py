@@ -5,8 +5,8 @@ from typing import Literal
 
 from kp_node.store import journal
 from kp_proto.clock import timestamp
-from kp_proto.errors import NotFoundError, ValidationError
-from kp_proto.limits import MAX_NAME_LENGTH
+from kp_proto.errors import NotFoundError
+from kp_proto.names import verify_name
 from kp_runtime.database import Database
 
 Role = Literal["operator", "auditor"]
@@ -22,8 +22,7 @@ class User:
 def add(db: Database, typed: str, role: Role) -> User:
     """Add a user, or give one another role. A new role holds from the user's next request."""
     name = _canonical(typed)
-    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable():
-        raise ValidationError(f"a user's name has 1 to {MAX_NAME_LENGTH} printable characters")
+    verify_name(name, "a user's")
     with db.transaction():
         known = find(db, name)
         db.execute(

@@ -12,7 +12,7 @@ from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.sharing import publishing, review
 from kp_node.skills import inbox
-from kp_node.store import accuracy, census, journal, live_models, models, peers, pool, units
+from kp_node.store import accuracy, census, journal, live_models, models, peers, pool, posted_skills, units
 from kp_proto.advisor import Shape
 from kp_proto.wire.membership_pb2 import Model
 from tests.builders import TOOLS, chat_log, install, kp_trace, pattern, skill_text, sop, store
@@ -160,7 +160,7 @@ def test_posted_skills_are_installed_or_discarded(node, operator):
     operator.post("/skills/approve", id=good.id)
     operator.post("/skills/reject", id=bad.id)
     assert node.home.skills().installed.keys() & {"good", "bad"} == {"good"}
-    assert inbox.count(node.home.db) == 0
+    assert posted_skills.count(node.home.db) == 0
 
 
 def test_peers_are_pinned_and_unpinned(node, operator):
