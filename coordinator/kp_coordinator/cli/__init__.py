@@ -22,6 +22,7 @@ def choose_home(
         Path,
         typer.Option(envvar="KP_COORDINATOR_HOME", metavar="DIR", help="Where settings, keys and data are."),
     ] = Path("~/.kp-coordinator"),
+    _version: terminal.VersionOption = False,
 ) -> None:
     context.obj = home.expanduser()
 
