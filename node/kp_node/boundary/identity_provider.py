@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
-from authlib.integrations.base_client import FrameworkIntegration, OAuth2Mixin, OpenIDMixin
+from authlib.integrations.base_client import BaseApp, FrameworkIntegration, OAuth2Mixin, OpenIDMixin
 from authlib.integrations.httpx_client import OAuth2Client
 from joserfc.errors import JoseError
 
@@ -25,7 +25,7 @@ from kp_proto.errors import AuthenticationError, UnreachableError, ValidationErr
 _TIMEOUT_SECONDS = 10
 
 
-class _RelyingParty(OAuth2Mixin[httpx2.Response], OpenIDMixin):
+class _RelyingParty(OAuth2Mixin[httpx2.Response], OpenIDMixin, BaseApp[httpx2.Response]):
     client_cls = OAuth2Client
 
 

@@ -182,7 +182,7 @@ def test_downloads_follow_the_typed_dates_over_a_ledger_that_spans_days(page, ho
             with page.expect_download() as download:
                 page.get_by_role("button", name=f"Download {name}").click()
             saved[name] = download.value.path().read_text(encoding="utf-8-sig")
-        assert [row["number"] for row in csv.DictReader(saved["CSV"].splitlines())] == ["2", "3"]
+        assert [row["entry"] for row in csv.DictReader(saved["CSV"].splitlines())] == ["2", "3"]
         assert "2026-03-02 23:59:59" in saved["report"] and "2026-03-01 23:59:59" not in saved["report"]
 
         page.fill("#until", "2026-03-01")
