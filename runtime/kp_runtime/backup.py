@@ -8,7 +8,6 @@ import json
 import os
 import shutil
 import tarfile
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import BinaryIO
 
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ValidationError
-from kp_runtime import age, cipher, database_key, drafts
+from kp_runtime import age, cipher, database_key, drafts, replacing
 from kp_runtime.database import Database
 from kp_runtime.database_key import KEYS, PLAIN, WRAPPED
 from kp_runtime.files import daemon_lock, writing_private
@@ -73,6 +72,7 @@ def restoring(
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     with daemon_lock(home), drafts.draft_folder(home) as folder:
         drafts.delete_abandoned(home)
+        replacing.undo_interrupted(home, database)
         made_at = _unpack(source, folder, database, identity)
         yield folder, made_at
         with suppress(FileNotFoundError):
@@ -80,18 +80,7 @@ def restoring(
         with suppress(KPError):  # the secret may be what was lost; `doctor` says where the key is
             if kept_in := database_key.source_of(home / KEYS):
                 database_key.move(folder / KEYS, kept_in)
-        kept = (drafts.PREFIX, "replaced-", "daemon.lock")
-        if old := [path for path in home.iterdir() if not path.name.startswith(kept)]:
-            aside = Path(tempfile.mkdtemp(dir=home, prefix=f"replaced-{timestamp()[:10]}-"))
-            for path in sorted(old, key=lambda path: path.name != database):
-                shutil.move(path, aside)
-        # The database goes first and comes last, so that an interrupted restore is never taken for a home.
-        for path in sorted(folder.iterdir(), key=lambda path: path.name == database):
-            path.rename(home / path.name)
-
-
-def replaced_folders(home: Path) -> list[Path]:
-    return sorted(home.glob("replaced-*"))
+        replacing.replace_home(home, folder, database)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from kp_node.boundary.accounting import noise_sources
 from kp_node.home import Home
 from kp_node.sharing.timetable import next_release
 from kp_node.skills import changes, inbox
-from kp_node.store import facts, membership, models, peers, pool, spans, units
+from kp_node.store import doubts, facts, membership, models, peers, pool, spans, units
 from kp_node.store.skills import describe
 from kp_proto.levels import PrivacyLevel
 from kp_runtime.files import daemon_is_running
@@ -39,6 +39,15 @@ def node_status(home: Home) -> dict[str, Any]:
         "pending_skills": inbox.count(db),
         "units": dict(by_level),
         "units_without_skill": sum(row["units"] for row in counts if row["skill"] not in skills.installed),
+        "private_by_doubt": [
+            {
+                "reason": doubt,
+                "traces": count,
+                "cause": doubts.CAUSES[doubt],
+                "remedy": doubts.REMEDIES[doubt],
+            }
+            for doubt, count in doubts.counts(db).items()
+        ],
         "waiting_spans": spans.count_waiting(db),
         "shared_models": models.shared_versions(db),
         "epsilon_spent": entries.epsilon_spent(db),

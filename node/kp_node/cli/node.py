@@ -124,6 +124,9 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         say(f"The coordinator's last slot was skipped: {state['cycle_skipped']}")
     for skill, reason in state["releases_skipped"].items():
         say(f"The last release of {skill} was skipped: {reason}")
+    for doubt in state["private_by_doubt"]:
+        say(f"Traces that are private because {doubt['cause']}: {doubt['traces']}.")
+        say(f"  For later traces, {doubt['remedy']}.")
     if pending := state["pending_skills"]:
         say(f"Skills that await your approval: {pending}. See `kp-node skills pending`.")
     if (gain := peers["signal_gain_if_all_pinned"]) > 1:

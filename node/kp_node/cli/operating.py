@@ -68,11 +68,14 @@ def restore(
 ) -> None:
     """Put a backup in place of the node. Everything dated before now counts as spent."""
     from kp_node.admin.backups import restore
-    from kp_runtime.backup import replaced_folders
+    from kp_runtime.replacing import replaced_folders
 
-    made_at = restore(file, context.obj, identity)
-    say(f"Restored the node as it was at {made_at}. Its conversations will not be shared.")
-    say("Repeat any later `skills set`, `forget`, `untrust` and `keys revoke` before you start the daemon.")
+    restored = restore(file, context.obj, identity)
+    say(f"Restored the node as it was at {restored.made_at}. Its conversations will not be shared.")
+    if restored.carried_over:
+        say("Later restrictions, skills, pins, keys and users were kept. Repeat any later `forget`.")
+    else:
+        say("Repeat any later `skills set`, `forget`, `untrust` and `keys revoke` before the daemon starts.")
     for old in replaced_folders(context.obj):
         say(f"The node's earlier files are in {old}. Delete them once you have no need of them.")
 

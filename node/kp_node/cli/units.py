@@ -102,7 +102,7 @@ def forget(
     """Erase units for good, with everything derived from them. With several options, all must hold."""
     from kp_node.erasure import forgetting
     from kp_node.store import api_keys, journal, residue, units
-    from kp_runtime.backup import replaced_folders
+    from kp_runtime.replacing import replaced_folders
 
     before = None if older_than is None else _ago(older_than)
     id_, conversation, agent = _typed(id_), _typed(conversation), _typed(agent)

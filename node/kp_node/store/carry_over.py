@@ -19,7 +19,7 @@ _LEADING_TO_BUDGETS = {
     "erased_traces": ("privacy_unit", "key, owner_key, steps_key"),
     "histories": ("chain", "path, is_last, first_call, sender, level, visibility"),
 }
-_DECISIONS = ("skill_tools", "model_agreements", "pinned_peers", "api_keys", "users")
+_DECISIONS = ("excluded_words", "skill_tools", "model_agreements", "pinned_peers", "api_keys", "users")
 _SETTINGS = "privacy_level, visibility, own_privacy_level, own_visibility"
 
 
