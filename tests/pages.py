@@ -39,4 +39,9 @@ def _decrypt(key, page):
 
 def readable(db):
     """All that a node's key reveals. A sealed text can be read for as long as its own key is stored."""
-    return decrypted(db) + "".join(text for (text,) in db.execute("SELECT json FROM bodies")).encode()
+    return (
+        decrypted(db)
+        + "".join(
+            text for (text,) in db.execute("SELECT json FROM bodies UNION ALL SELECT json FROM spans")
+        ).encode()
+    )

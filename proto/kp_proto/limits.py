@@ -128,7 +128,7 @@ MAX_CONDITION_LENGTH = 2 * KIB  # Characters in a sentence that is read as a con
 MAX_QUERY_LENGTH = 10_000  # Characters in the text of a search
 MAX_PAGE_UNITS = 1000  # Units in one page of search results
 MAX_FEW_SHOT_LENGTH = 16_000  # Characters of few-shot text
-MAX_CACHED_VECTOR_BYTES = 48 * MIB  # Vectors that a process keeps in memory; older ones are read each time
+MAX_CACHED_VECTOR_BYTES = 512 * MIB  # Vectors that a process keeps in memory; older ones are read each time
 MAX_INDEXED_LENGTH = 200_000  # Characters of a unit that search by words covers
 
 # The console

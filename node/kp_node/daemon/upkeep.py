@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from kp_node.boundary import ledger
 from kp_node.daemon.supervisor import Progress
@@ -11,6 +11,7 @@ from kp_node.erasure import forgetting
 from kp_node.home import Home
 from kp_node.ingest.assembly import assemble_due
 from kp_node.store import facts, journal, journal_checks
+from kp_node.store.expiry import Clock
 
 log = logging.getLogger(__name__)
 _journal_log = logging.getLogger("kp_node.journal")
@@ -22,6 +23,7 @@ _LOGGED_AT_ONCE = 1000
 class Upkeep:
     def __init__(self, home: Home, stop: threading.Event) -> None:
         self._home, self._stop = home, stop
+        self._unit_clock, self._bytes_clock = Clock(home.db, "units"), Clock(home.db, "ledger bytes")
 
     def assemble(self, made_progress: Progress) -> None:
         pause = assemble_due(self._home)
@@ -30,7 +32,7 @@ class Upkeep:
 
     def apply_retention(self, made_progress: Progress) -> None:
         retention = self._home.config.retention
-        if erased := forgetting.apply_retention(self._home):
+        if erased := forgetting.apply_retention(self._home, self._unit_clock):
             log.info("retention erased %d units", erased)
         made_progress()
         # Each erasure costs a local model, so a long retention is applied hourly; a new one, at once.
@@ -55,6 +57,6 @@ class Upkeep:
 
     def drop_old_bytes(self, made_progress: Progress) -> None:
         kept_for = timedelta(days=self._home.config.ledger.keep_bytes_days)
-        ledger.drop_bytes_before(self._home.db, datetime.now(UTC) - kept_for)
+        ledger.drop_bytes_before(self._home.db, self._bytes_clock.cutoff(kept_for))
         made_progress()
         self._stop.wait(_HOUR)

@@ -41,7 +41,7 @@ class _Arrival:
     links: Links | None
     doubt: Doubt | None
     digest: bytes
-    terms: index.Terms
+    terms: index.SearchTerms
 
     def policy(self, skills: Skills) -> Policy:
         policy = skills.policy(self.skill)
@@ -202,7 +202,7 @@ class _Batch:
             doubts.make_private(self.home.db, seq, Doubt.SUBJECT)
 
     def _score(
-        self, trace: ReasoningTrace, keys: TraceKeys, terms: index.Terms, audience: str, seq: int = 0
+        self, trace: ReasoningTrace, keys: TraceKeys, terms: index.SearchTerms, audience: str, seq: int = 0
     ) -> None:
         # The operator's exports keep their scores. An agent's claim to one counts for nothing.
         if self.sender is not None or trace.metadata.x_quality is None:

@@ -202,7 +202,7 @@ def _place(home: Home, draft: _Draft) -> dict[int, _Draft | None]:
 
 def _erase(db: Database, trace: SpanTrace) -> None:
     spans.erase(db, [trace.id])
-    residue.note(db)
+    residue.queue_wipe(db)
 
 
 def _began_before_erasure(home: Home, draft: _Draft) -> bool:

@@ -10,6 +10,8 @@ from pydantic_core import from_json
 
 from kp_node.home import Home
 from kp_node.search.ranking import MIN_SIMILARITY
+from kp_node.store import search_rows
+from kp_node.store.vectors import read as read_vectors
 from kp_node.store.visibility import Reader, may_read
 from kp_proto.units import Step
 
@@ -56,25 +58,23 @@ class Guidance:
         return {"patterns": _named(following, reader), "sops": _named(close, reader)}
 
     def is_current(self) -> bool:
-        return bool(self._home.db.value("SELECT stamp FROM authored_stamp") == self._stamp)
+        return search_rows.authored_stamp(self._home.db) == self._stamp
 
     def refresh(self) -> None:
         db = self._home.db
-        stamp = db.value("SELECT stamp FROM authored_stamp")
         patterns: dict[str, list[_Guide]] = defaultdict(list)
-        procedures, rows = [], []
-        for id_, skill, audience, name, sequence, vector in db.execute(
-            """SELECT id, skill, audience, json ->> '$.name', json -> '$.tool_sequence', vector
-               FROM units INDEXED BY authored_units JOIN bodies USING (seq) JOIN vectors USING (seq)
-               WHERE privacy_unit IS NULL ORDER BY json ->> '$.performance.uses' DESC"""
-        ):
-            if sequence is None:
-                procedures.append(_Guide(id_, name, audience))
-                rows.append(np.frombuffer(vector, np.int8))
-            else:
-                calls = _collapsed(tool["name"] for entry in from_json(sequence) for tool in entry["tools"])
-                patterns[skill].append(_Guide(id_, name, audience, calls))
-        vectors = np.array(rows, np.float32).reshape(len(rows), self._home.encoder.width)
+        by_seq = {}
+        with db.snapshot():
+            stamp = search_rows.authored_stamp(db)
+            for row in search_rows.authored(db):
+                unit = from_json(row.json)
+                if (sequence := unit.get("tool_sequence")) is None:
+                    by_seq[row.seq] = _Guide(row.id, unit["name"], row.audience)
+                else:
+                    calls = _collapsed(tool["name"] for entry in sequence for tool in entry["tools"])
+                    patterns[row.skill].append(_Guide(row.id, unit["name"], row.audience, calls))
+            vectors = read_vectors(db, by_seq, self._home.encoder.width).astype(np.float32)
+        procedures = [by_seq[seq] for seq in sorted(by_seq)]
         vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
         self._held, self._stamp = (patterns, procedures, vectors), stamp
 

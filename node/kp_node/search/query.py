@@ -41,7 +41,7 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Page:
+class Results:
     entries: list[Entry]
     total: int
     """How many units match and may be read, on every page together."""

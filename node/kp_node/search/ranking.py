@@ -4,15 +4,19 @@ A unit's rank depends on the query and that unit alone. No word frequencies are 
 units that the reader may not see.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kp_node.home import Home
 from kp_node.search import blocks
-from kp_node.search.query import Page, Query
-from kp_node.store import index, lookups, words
+from kp_node.search.query import Query, Results
+from kp_node.store import index, lookups, search_rows, vectors, words
 from kp_node.store.tokens import match_expression
 from kp_node.store.visibility import Reader
 from kp_proto.limits import MAX_CACHED_VECTOR_BYTES
@@ -25,52 +29,91 @@ MIN_SIMILARITY = 0.3
 
 _WORDS_FIRST = 2  # the whole range of a cosine
 _SPELLED_OUT = 0.8
+_BLOCKS_AT_ONCE = 16
+
+Seqs = NDArray[np.int64]
+
+_threads = ThreadPoolExecutor(4, "search")  # comparing is bound by the memory that one core can read
 
 
-def search(home: Home, reader: Reader, query: Query) -> Page:
+def search(home: Home, reader: Reader, query: Query) -> Results:
     """Units with all of the words come first, then those close in meaning; each group closest first."""
     db = home.db
     with db.snapshot():
-        if query.text.strip():
-            seqs = _ranked(home, reader, query)
-        else:
-            found = [block.seqs[block.allowed(reader, query)][::-1] for block in blocks.newest_first(db)]
-            seqs = np.concatenate([np.empty(0, np.int64), *found])
+        seqs, total = _ranked(home, reader, query) if query.text.strip() else _newest(home, reader, query)
         entries, size = [], 0
         for entry in lookups.entries_at(db, reader, seqs[query.offset :][: query.limit].tolist()):
             entries.append(entry)
             if query.size and (size := size + len(entry.json.encode())) >= query.size:
                 break
-    return Page(entries, len(seqs))
+    return Results(entries, total)
 
 
-def _ranked(home: Home, reader: Reader, query: Query) -> NDArray[np.int64]:
+def _newest(home: Home, reader: Reader, query: Query) -> tuple[Seqs, int]:
+    found = [block.seqs[block.allowed(reader, query)][::-1] for block in blocks.newest_first(home.db)]
+    seqs = np.concatenate([np.empty(0, np.int64), *found])
+    return seqs, len(seqs)
+
+
+def _ranked(home: Home, reader: Reader, query: Query) -> tuple[Seqs, int]:
+    """The best units up to the end of the page, and how many match. Every vector is compared."""
+    meaning = blocks.Meanings.of(vectors.quantised(home.encoder.embed([query.text])[0])[None])
+    candidates = _candidates(home, reader, query)
+    groups = iter(lambda: list(islice(candidates, _BLOCKS_AT_ONCE)), [])
+    scored = list(_threads.map(partial(_scored, meaning), groups))
+    if not scored:
+        return np.empty(0, np.int64), 0
+    seqs, scores = (np.concatenate(parts) for parts in zip(*scored, strict=True))
+    best = np.arange(len(seqs))
+    if 0 < (wanted := query.offset + query.limit) < len(seqs):
+        best = np.flatnonzero(scores >= np.partition(scores, -wanted)[-wanted])
+    # The newer of two units with equal scores comes first.
+    return seqs[best[np.lexsort((-seqs[best], -scores[best]))]] if wanted else seqs[:0], len(seqs)
+
+
+class _Candidates(NamedTuple):
+    seqs: Seqs
+    meanings: blocks.Meanings
+    wanted: NDArray[np.bool_]
+    has_words: NDArray[np.bool_] | None
+
+
+def _candidates(home: Home, reader: Reader, query: Query) -> Iterator[_Candidates]:
     db, encoder = home.db, home.encoder
-    expression = query.mode != "meaning" and match_expression(query.text)
-    with_words = words.matching(db, expression) if expression else np.empty(0, np.int64)
+    with_words = np.empty(0, np.int64) if query.mode == "meaning" else _with_words(home, query.text)
     by_meaning = query.mode != "words" and _understands(encoder, query.text)
-    [vector] = encoder.embed([query.text])
     cached_blocks = MAX_CACHED_VECTOR_BYTES // (index.BLOCK_UNITS * encoder.width)
-    seqs, scores = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
     for age, block in enumerate(blocks.newest_first(db)):
-        if age >= cached_blocks:
-            block.vectors = None
-        first, last = np.searchsorted(with_words, (block.seqs[0], block.seqs[-1] + 1))
-        has_words = np.isin(block.seqs, with_words[first:last], kind="table")
-        wanted = block.allowed(reader, query) & (has_words | by_meaning)
+        first, last = with_words.searchsorted((block.seqs[0], block.seqs[-1] + 1))
+        if not (by_meaning or first < last):
+            continue
+        wanted = block.allowed(reader, query)
+        has_words = np.isin(block.seqs, with_words[first:last], kind="table") if first < last else None
+        if has_words is not None and not by_meaning:
+            wanted &= has_words
         if wanted.any():
-            cosines = block.cosines(db, vector, wanted, keep=age < cached_blocks)
-            score = (cosines + _WORDS_FIRST * has_words[wanted]).astype(np.float32)
-            matches = score >= MIN_SIMILARITY
-            seqs.append(block.seqs[wanted][matches][::-1])
-            scores.append(score[matches][::-1])
-    return _best_first(np.concatenate(seqs), np.concatenate(scores))
+            meanings = block.meanings(db, encoder.width, keep=age < cached_blocks)
+            yield _Candidates(block.seqs, meanings, wanted, has_words)
 
 
-def _best_first(seqs: NDArray[np.int64], scores: NDArray[np.float32]) -> NDArray[np.int64]:
-    """Equal scores keep their order. Positive floats sort as their bits do, and a plain sort is quick."""
-    keys = (-scores.view(np.int32).astype(np.int64) << 32) | np.arange(len(seqs))
-    return seqs.take(np.sort(keys) & 0xFFFFFFFF)
+def _with_words(home: Home, text: str) -> Seqs:
+    """The units that have all the words, or that are known by this very id."""
+    expression = match_expression(text)
+    found = words.matching(home.db, expression) if expression else np.empty(0, np.int64)
+    named = search_rows.known_as(home.db, home.keys, text.strip())
+    return np.union1d(found, named) if named else found
+
+
+def _scored(query: blocks.Meanings, group: list[_Candidates]) -> tuple[Seqs, NDArray[np.float32]]:
+    """The units that match, with their scores. It reads no database, so another thread can do it."""
+    parts = [candidates.meanings.cosines(query) for candidates in group]
+    for part, candidates in zip(parts, group, strict=True):
+        if candidates.has_words is not None:
+            part += np.float32(_WORDS_FIRST) * candidates.has_words
+    scores = np.concatenate(parts)
+    wanted = np.concatenate([candidates.wanted for candidates in group])
+    matches = np.flatnonzero(wanted & (scores >= MIN_SIMILARITY))
+    return np.concatenate([candidates.seqs for candidates in group])[matches], scores[matches]
 
 
 def _understands(encoder: "Encoder", text: str) -> bool:

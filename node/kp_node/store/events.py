@@ -49,6 +49,7 @@ Event = Literal[
     # Upkeep
     "erased",
     "backed up",
+    "encryption changed",
     "restored",
     "resolved",
     "journal anchored",

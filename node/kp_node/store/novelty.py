@@ -11,29 +11,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kp_node.base.quality import FIRST_NOVELTY
+from kp_node.store import vectors
+from kp_node.store.vectors import Vector
 from kp_runtime.database import Database
 
 WINDOW = 1000
 _CACHED_AUDIENCES = 16
-
-Vector = NDArray[np.int8]
 
 
 class _Ring:
     """The newest traces of one audience. An empty slot has seq 0."""
 
     def __init__(self, db: Database, audience: str, width: int) -> None:
-        rows = db.execute(
-            """SELECT seq, vector FROM units JOIN vectors USING (seq)
-               WHERE type = 'ReasoningTrace' AND audience = ? ORDER BY seq DESC LIMIT ?""",
-            (audience, WINDOW),
-        ).fetchall()
-        self.seqs = np.zeros(WINDOW, np.int64)
-        self.seqs[: len(rows)] = [seq for seq, _ in rows]
-        self._vectors = np.zeros((WINDOW, width), np.float32)
-        self._vectors[: len(rows)] = np.frombuffer(b"".join(row[1] for row in rows), np.int8).reshape(
-            -1, width
+        query = (
+            "SELECT seq FROM units WHERE type = 'ReasoningTrace' AND audience = ? ORDER BY seq DESC LIMIT ?"
         )
+        seqs = sorted(seq for (seq,) in db.execute(query, (audience, WINDOW)))
+        self.seqs = np.zeros(WINDOW, np.int64)
+        self.seqs[: len(seqs)] = seqs
+        self._vectors = np.zeros((WINDOW, width), np.float32)
+        self._vectors[: len(seqs)] = vectors.read(db, seqs, width)
         self._squares = np.einsum("ij,ij->i", self._vectors, self._vectors).astype(np.float64)
 
     def put(self, slot: int, seq: int, vector: Vector) -> None:

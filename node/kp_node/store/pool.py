@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from kp_node.store import facts, residue, units, words
+from kp_node.store import facts, index, residue, units
 from kp_node.store.units import Entry
 from kp_proto.errors import NotFoundError
 from kp_runtime.database import Database
@@ -49,7 +49,7 @@ def remove(db: Database, entry_ids: list[str]) -> None:
             deleted = db.execute(f"DELETE FROM units WHERE id = ? AND {IS_POOLED} RETURNING seq", (entry_id,))
             seqs += [seq for (seq,) in deleted]
         if seqs or skills:
-            residue.note(db, words.delete(db, seqs))
+            residue.queue_wipe(db, index.delete(db, seqs))
 
 
 def newest(db: Database, limit: int, offset: int) -> list[Entry]:

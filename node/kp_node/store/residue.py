@@ -6,9 +6,11 @@ The work is noted in the transaction that deletes, so it is still done after a c
 import time
 from collections.abc import Iterable
 
-from kp_node.store import rewriting, words
+from kp_node.store import index, rewriting
 from kp_node.store.batches import Pace
 from kp_runtime.database import Database
+from kp_runtime.files import taking_turns
+from kp_runtime.sqlite import sqlite3
 
 _ATTEMPTS, _WAIT_MILLISECONDS, _PAUSE_SECONDS = 12, 200, 0.1
 _PAGES_AT_ONCE = 256
@@ -17,7 +19,7 @@ _PAGES_AT_ONCE = 256
 _NOT_REWRITTEN = frozenset(
     (
         # Sealed under keys that are rewritten.
-        "sealed_bodies",
+        *("sealed_bodies", "sealed_spans"),
         # Keyed hashes and numbers, which outlive the text on purpose.
         *("privacy_units", "spend_transfers", "erased_traces", "erased_spans", "run_points"),
         *("conversation_marks", "histories", "subjects", "restrictions"),
@@ -30,7 +32,7 @@ _NOT_REWRITTEN = frozenset(
 )
 
 
-def note(db: Database, shards: Iterable[int] = ()) -> None:
+def queue_wipe(db: Database, shards: Iterable[int] = ()) -> None:
     for shard in (*shards, None):
         db.execute("INSERT INTO unfinished_erasures (shard) VALUES (?)", (shard,))
 
@@ -39,15 +41,36 @@ def remains(db: Database) -> bool:
     return bool(db.value("SELECT 1 FROM unfinished_erasures LIMIT 1"))
 
 
-def clear(db: Database) -> bool:
-    """Returns False if a reader kept the log from being emptied. Call it outside any transaction."""
+def wipe(db: Database) -> str | None:
+    """Returns what kept it from finishing, with the remedy. Call it outside any transaction."""
+    if not remains(db):
+        return None
+    if db.sql.conn.in_transaction:
+        return "a transaction is open"
+    try:
+        # Those who wait their turn find that one wipe has served them all.
+        with taking_turns(db.path.with_name("erasure.lock")):
+            if _wipe(db):
+                return None
+    except sqlite3.OperationalError as error:
+        if "full" not in str(error):
+            raise
+        _empty_log(db)
+        return (
+            "the disk has no room to rewrite the tables: forget more or free some space, and run this again"
+        )
+    return "the write-ahead log could not be emptied: end the program that reads it, and run this again"
+
+
+def _wipe(db: Database) -> bool:
     noted = db.execute("SELECT number, shard, sent_text FROM unfinished_erasures ORDER BY number").fetchall()
-    if not noted or db.sql.conn.in_transaction:
-        return not noted
+    if not noted:
+        return True
+    return_free_pages(db)
     last, pace = noted[-1][0], Pace()
     for shard in sorted({shard for _, shard, _ in noted} - {None}):
         with pace.step(), rewriting.transaction(db):
-            words.purge(db, shard)
+            index.purge(db, shard)
             db.execute(
                 "UPDATE unfinished_erasures SET shard = NULL WHERE shard = ? AND number <= ?", (shard, last)
             )

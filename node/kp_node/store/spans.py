@@ -4,10 +4,10 @@ import json
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 
 from kp_node.base.config import OtlpSettings
 from kp_node.base.keys import Keys
+from kp_node.store.selection import Selection
 from kp_proto.clock import timestamp
 from kp_runtime.database import Database
 
@@ -44,8 +44,9 @@ def open_trace(
 ) -> tuple[int, int]:
     """The id and size of a sender's trace, which is made if it is new."""
     [(id_, size)] = db.execute(
-        """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span)
-           VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
+        """INSERT INTO span_traces (trace_id, owner, key, arrived_at, journal, rules, last_span, sealing_key)
+           VALUES (?, ?, ?, ?, ?, ?, ?, randomblob(16))
+           ON CONFLICT DO UPDATE SET size = size RETURNING id, size""",
         (trace_id, owner, key, timestamp(), journal, rules, now),
     ).fetchall()
     return id_, size
@@ -62,7 +63,8 @@ def add(
     now: float,
 ) -> None:
     """Add spans, each a digest and its JSON, and say when the trace is next due for assembly."""
-    insert = "INSERT OR IGNORE INTO spans VALUES (?, ?, ?)"
+    insert = """INSERT OR IGNORE INTO sealed_spans
+                SELECT id, ?2, seal(sealing_key, ?3) FROM span_traces WHERE id = ?1"""
     added = sum(len(text) for digest, text in rows if db.execute(insert, (id_, digest, text)).rowcount)
     # A unit that exists is not kept waiting by a stream of late spans: one of them may tighten it.
     db.execute(
@@ -158,7 +160,7 @@ def discard(db: Database, id_: int) -> None:
 
 def count_waiting(db: Database) -> int:
     """How many spans belong to no unit yet."""
-    return int(db.value("SELECT count(*) FROM span_traces JOIN spans ON trace = id WHERE run IS NULL"))
+    return int(db.value("SELECT count(*) FROM span_traces JOIN sealed_spans ON trace = id WHERE run IS NULL"))
 
 
 def unit_of_trace(db: Database, owner: str | None, trace_id: str) -> str | None:
@@ -173,19 +175,10 @@ def trace_ids_of_unit(db: Database, unit_id: str) -> list[str]:
     return [trace_id for (trace_id,) in db.execute(query, (unit_id,))]
 
 
-def erase_waiting(
-    db: Database,
-    keys: Keys,
-    *,
-    unit_id: str | None = None,
-    conversation_id: str | None = None,
-    subject_id: str | None = None,
-    agent: str | None = None,
-    before: datetime | None = None,
-) -> int:
-    """Erase the spans that are no unit yet and match every condition given. Returns how many."""
-    if not (unit_id or conversation_id or subject_id or agent or before):
-        return 0
+def erase_waiting(db: Database, keys: Keys, selection: Selection) -> int:
+    """Erase the selected spans that are no unit yet. Returns how many."""
+    unit_id, conversation_id = selection.get("unit_id"), selection.get("conversation_id")
+    subject_id, agent, before = selection.get("subject_id"), selection.get("agent"), selection.get("before")
     with db.transaction():
         matching = db.execute(
             """SELECT id FROM span_traces WHERE run IS NULL
@@ -217,7 +210,7 @@ def erase(db: Database, ids: Iterable[int]) -> int:
         db.execute(
             "INSERT OR IGNORE INTO erased_spans SELECT key, last_span FROM span_traces WHERE id = ?", (id_,)
         )
-        count += db.execute("DELETE FROM spans WHERE trace = ?", (id_,)).rowcount
+        count += db.execute("DELETE FROM sealed_spans WHERE trace = ?", (id_,)).rowcount
         discard(db, id_)
     return count
 

@@ -2,6 +2,7 @@
 
 Korean attaches particles to words, and Chinese and Japanese have no spaces, so those scripts are indexed as
 overlapping pairs of characters. A word is then found inside a longer one, even when it has two syllables.
+Thai, Lao, Burmese and Khmer have no spaces either, and few letters, so they get runs of two and three.
 """
 
 import re
@@ -13,6 +14,9 @@ from kp_proto.limits import MAX_INDEXED_LENGTH
 _HANGUL, _HAN, _KANA = "가-힣", "\u3400-\u9fff", "\u3041-\u3096\u30a1-\u30fa\u30fc"
 _PAIRED = re.compile(f"[{_HANGUL}]+|[{_HAN}{_KANA}]+")
 _IDEOGRAPH = re.compile(f"[{_HAN}]")
+_THAI_LAO, _BURMESE = "\u0e01-\u0e3a\u0e40-\u0e4e\u0e81-\u0ece", "\u1000-\u103f\u1050-\u108f"
+_UNSPACED = re.compile(f"[{_THAI_LAO}{_BURMESE}\u1780-\u17d3]+")
+_PRIVATE_USE = 0xF0000
 _WORD = re.compile(f"{_PAIRED.pattern}|[^\\W_{_HANGUL}{_HAN}{_KANA}]+")
 _ESCAPE = re.compile(r"\\u([0-9a-cA-Ce-fE-F][0-9a-fA-F]{3}|[dD][0-7][0-9a-fA-F]{2})|\\[nrt]")
 
@@ -36,13 +40,19 @@ def indexed_words(texts: Iterable[str]) -> str:
         text = _ESCAPE.sub(lambda escape: chr(int(escape[1], 16)) if escape[1] else " ", text)
     if not text.isascii():
         text = _PAIRED.sub(lambda run: f" {' '.join(_indexed_run(run[0]))} ", _normalised(text))
+        text = with_unspaced_as_grams(text)
     return " ".join(dict.fromkeys(text.replace("\0", " ").split()))
+
+
+def with_unspaced_as_grams(text: str) -> str:
+    return _UNSPACED.sub(lambda run: f" {' '.join(_grams(run[0], 2) + _grams(run[0], 3))} ", text)
 
 
 def match_expression(text: str) -> str:
     """An FTS5 expression for units with all of the words. Only letters and digits get in, quoted."""
     text = _normalised(text)
-    terms = []
+    terms = [f'"{gram}"' for run in _UNSPACED.findall(text) for gram in _grams(run, 3)]
+    text = _UNSPACED.sub(" ", text)
     for found in _WORD.finditer(text):
         word = found[0]
         if not _PAIRED.fullmatch(word):
@@ -69,6 +79,12 @@ def _normalised(text: str) -> str:
 
 def _pairs(run: str) -> list[str]:
     return [run[start : start + 2] for start in range(max(1, len(run) - 1))]
+
+
+def _grams(run: str, length: int) -> list[str]:
+    """FTS5 would split at vowel signs and tone marks, so each character becomes a private-use one."""
+    shifted = "".join(chr(_PRIVATE_USE + ord(character)) for character in run)
+    return [shifted[start : start + length] for start in range(max(1, len(run) - length + 1))]
 
 
 def _indexed_run(run: str) -> list[str]:

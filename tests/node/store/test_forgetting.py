@@ -19,7 +19,7 @@ from kp_node.store import exports, models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
-from tests.pages import read_elsewhere, readable
+from tests.pages import decrypted, read_elsewhere, readable
 from tests.programs import node, node_json
 
 A, B = "kp:agent:zwick", "kp:agent:b"
@@ -54,7 +54,7 @@ def home(home):
 )
 def test_nothing_is_left_in_any_file_while_another_process_has_it_open(home, arguments):
     models.begin_local(home.db, "support", "everything")
-    vector = home.db.value("SELECT vector FROM vectors ORDER BY seq DESC")
+    vector = home.db.value("SELECT vector FROM vectors_0 ORDER BY seq DESC")
     body_key = home.db.value("SELECT key FROM body_keys ORDER BY seq DESC")
     assert search(home, None, Query(SECRET, "words")).total == 1
     assert body_key in files_of(home) and vector in files_of(home)
@@ -69,6 +69,7 @@ def test_nothing_is_left_in_any_file_while_another_process_has_it_open(home, arg
     assert next(decisions.newest_first(home.db)).detail["units"] == 1
 
 
+@pytest.mark.slow
 def test_nothing_is_left_when_rows_have_moved_between_pages(home):
     draw = random.Random(5)
     names = [f"{draw.getrandbits(60):015x}" for _ in range(3000)]
@@ -80,12 +81,16 @@ def test_nothing_is_left_when_rows_have_moved_between_pages(home):
         for record in records:
             record["metadata"]["agent_id"] = f"kp:agent:{draw.randrange(6)}"
         store(home, *records)
+    query = "SELECT substr(id, -15), key FROM units JOIN body_keys USING (seq)"
+    stored = home.db.execute(query).fetchall()
     for agent in range(5):
         forget(home, agent=f"kp:agent:{agent}")
-        kept = {id_[-15:] for (id_,) in home.db.execute("SELECT id FROM units")}
-        assert {name.decode() for name in re.findall(rb"zq([0-9a-f]{15})", files_of(home))} & set(
-            names
-        ) <= kept
+        kept, content = home.db.execute(query).fetchall(), files_of(home)
+        found = {name.decode() for name in re.findall(rb"zq([0-9a-f]{15})", content)}
+        assert found & set(names) == {name for name, _ in kept} & set(names)
+        pages = decrypted(home.db)
+        assert not any(key in pages for _, key in set(stored) - set(kept))
+        stored = kept
 
 
 def test_erasing_beside_a_writer_damages_nothing(home):

@@ -87,6 +87,30 @@ def test_no_text_is_syntax(library, text):
     assert search(library, None, Query(text)).total <= len(TASKS)
 
 
+@pytest.mark.parametrize(
+    ("sentence", "word", "other"),
+    [
+        ("ฉันต้องการคืนเงินค่าสินค้า", "คืนเงิน", "โรงแรม"),
+        ("ฉันต้องการซื้อยาแก้ปวด", "ยา", "ย่า"),
+        ("ຂ້ອຍຕ້ອງການຈອງໂຮງແຮມ", "ໂຮງແຮມ", "ທະນາຄານ"),
+        ("ខ្ញុំចង់កក់សណ្ឋាគារ", "សណ្ឋាគារ", "ធនាគារ"),
+        ("ဟိုတယ်ခန်းယူချင်ပါတယ်", "ဟိုတယ်", "ဆေးရုံ"),
+    ],
+)
+def test_a_word_is_found_in_a_script_without_spaces(home, sentence, word, other):
+    store(home, kp_trace(task={"objective": f"order 77 {sentence}"}))
+    totals = [search(home, None, Query(text, "words")).total for text in (word, f"{word} 77", other)]
+    assert totals == [1, 1, 0]
+
+
+def test_a_trace_is_found_by_any_of_its_ids_but_only_by_who_may_read_it(home):
+    store(home, kp_trace("t-1", "private", "private", x_conversation_id="c/17", x_log_id="row 4"), owner=A)
+    store(home, kp_trace("t-2", x_conversation_id="c/18"))
+    for id_ in ("kp:trace:t-1", "c/17", " row 4"):
+        assert [entry.id for entry in search(home, A, Query(id_, "words")).entries] == ["kp:trace:t-1"]
+        assert search(home, B, Query(id_, "words")).total == 0
+
+
 def test_words_are_found_in_escaped_json_and_after_a_huge_output(home):
     log = chat_log("big", result="filler " * 500_000)
     log["messages"].append({"role": "assistant", "content": json.dumps({"note": "환불\nzebra\0quagga"})})

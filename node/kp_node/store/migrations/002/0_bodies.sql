@@ -22,13 +22,3 @@ BEGIN
     UPDATE sealed_bodies SET sealed = seal((SELECT key FROM body_keys WHERE seq = old.seq), new.json)
     WHERE seq = old.seq;
 END;
-
--- After a restore nobody knows what older traces have spent, so they have nothing left: their ε is 0.
-CREATE TRIGGER older_than_a_restore AFTER INSERT ON sealed_bodies
-WHEN EXISTS (SELECT 1 FROM facts WHERE name = 'spent_before')
-BEGIN
-    UPDATE privacy_units SET epsilon = 0
-    WHERE id = (SELECT privacy_unit FROM units WHERE seq = new.seq)
-    AND (SELECT json ->> '$.metadata.created_at' FROM bodies WHERE seq = new.seq)
-        < (SELECT value FROM facts WHERE name = 'spent_before');
-END;

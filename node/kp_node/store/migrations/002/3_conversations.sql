@@ -79,8 +79,5 @@ CREATE INDEX run_points_by_run ON run_points (run);
 INSERT OR IGNORE INTO run_points SELECT mark, kind, run FROM run_links WHERE kind IN ('tip', 'gap');
 DROP TABLE run_links;
 
--- It read the body of every trace that arrived. store/conversations.py applies the rule.
-DROP TRIGGER older_than_a_restore;
-
 -- The traces up to this one have yet to be joined, which takes the node's keys: see store/conversations.py.
 INSERT INTO facts SELECT 'unjoined_through', max(seq) FROM units HAVING max(seq) IS NOT NULL;

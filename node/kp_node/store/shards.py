@@ -1,0 +1,14 @@
+"""The search index is split into tables of a few thousand units, so that erasure rewrites only some."""
+
+from kp_runtime.database import Database
+
+SHARD_UNITS = 16_384
+
+
+def shard_of(seq: int) -> int:
+    return seq // SHARD_UNITS
+
+
+def existing(db: Database) -> set[int]:
+    query = "SELECT substr(name, 9) FROM sqlite_schema WHERE name GLOB 'vectors_[0-9]*'"
+    return {int(number) for (number,) in db.execute(query)}
