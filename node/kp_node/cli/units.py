@@ -101,25 +101,26 @@ def forget(
 ) -> None:
     """Erase units for good, with everything derived from them. With several options, all must hold."""
     from kp_node.erasure import forgetting
-    from kp_node.store import api_keys, journal, residue, units
+    from kp_node.store import api_keys, journal, reserve, residue, units
     from kp_runtime.replacing import replaced_folders
 
     before = None if older_than is None else _ago(older_than)
     id_, conversation, agent = _typed(id_), _typed(conversation), _typed(agent)
     agent = agent and api_keys.agent_id(agent)
+    reserve.release_if_short(context.obj)
     home = open_home(context)
     if id_ is not None and conversation is not None:
         raise ValidationError("give either an ID or --conversation")
     recorded, unfinished = journal.size(home.db), residue.remains(home.db)
-    erase = partial(forgetting.forget, home, subject_id=_typed(subject), agent=agent, before=before)
+    erase = partial(forgetting.delete, home, subject_id=_typed(subject), agent=agent, before=before)
     if id_ and not id_.startswith(("kp:trace:", "kp:pattern:", "kp:sop:")):
         # A chat log's id is its conversation id, unless it names another.
         count = sum(erase(unit_id=unit_id) for unit_id in units.from_log(home.db, id_))
         count += erase(conversation_id=id_)
     else:
         count = erase(unit_id=id_, conversation_id=conversation)
-    replaced = replaced_folders(home.path)
-    complete = not residue.remains(home.db) and not replaced
+    obstacle, replaced = residue.wipe(home.db), replaced_folders(home.path)
+    complete = not obstacle and not replaced
     if (id_ or conversation or subject) and journal.size(home.db) == recorded and not unfinished:
         raise NotFoundError("nothing is stored under that id: `kp-node search` shows each unit's id")
     if as_json:
@@ -128,10 +129,8 @@ def forget(
         say(f"Erased {count} unit{'' if count == 1 else 's'}.")
     if replaced:
         raise KPError(f"{replaced[0]} holds the node's files from before a restore: delete it to finish")
-    if not complete:
-        raise KPError(
-            "the write-ahead log could not be emptied: end the program that reads it, and run this again"
-        )
+    if obstacle:
+        raise KPError(obstacle)
 
 
 def _ago(age: str) -> datetime:

@@ -8,14 +8,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from kp_node.audit import decisions
 from kp_node.erasure import forgetting
 from kp_node.erasure.forgetting import apply_retention, forget
 from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, blocks, search
-from kp_node.store import exports, models, outcomes, pool, residue, units
+from kp_node.store import exports, journal, models, outcomes, pool, residue, units
 from kp_proto.errors import ValidationError
 from kp_proto.units import load_unit
 from tests.builders import chat_log, install, kp_trace, store
@@ -66,7 +65,7 @@ def test_nothing_is_left_in_any_file_while_another_process_has_it_open(home, arg
     assert search(home, None, Query(SECRET, "words")).total == 0
     assert search(home, None, Query("refund", "words")).total == 30
     assert home.db.value("SELECT (SELECT count(*) FROM outcomes) + (SELECT count(*) FROM local_models)") == 0
-    assert next(decisions.newest_first(home.db)).detail["units"] == 1
+    assert list(journal.after(home.db, 0))[-1].detail["units"] == 1
 
 
 @pytest.mark.slow

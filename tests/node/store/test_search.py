@@ -10,7 +10,7 @@ from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, ranking, search
 from kp_node.search.few_shot import few_shot
-from kp_node.store import units, words
+from kp_node.store import shards, units
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.limits import MAX_FEW_SHOT_LENGTH
 from tests.builders import chat_log, install, kp_trace, store
@@ -142,7 +142,7 @@ def test_filters(home):
 
 
 def test_pages_cover_every_match_once_across_shards_and_uncached_blocks(home, monkeypatch):
-    monkeypatch.setattr(words, "_SHARD_UNITS", 500)
+    monkeypatch.setattr(shards, "SHARD_UNITS", 500)
     monkeypatch.setattr(ranking, "MAX_CACHED_VECTOR_BYTES", 1024 * home.encoder.width)
     store(home, *(about(n, f"parcel {n % 2 * 'odd'}") for n in range(1100)))
     pages = [
