@@ -12,6 +12,7 @@ _HEADROOM = 1.3  # with _STEP, this keeps a round under twice its unpadded time
 
 _OFFER_SECONDS = 0.1
 _ROUND_SECONDS = 0.025
+_RELEASE_SECONDS = 0.25
 _PREPARATION_SECONDS = 1.0
 
 
@@ -27,6 +28,10 @@ def offer_due(asked_at: float) -> float:
 def preparation_due(began_at: float) -> float:
     """A coordinator can have features made afresh, by changing a model, and must not be able to time that."""
     return began_at + padded(time.monotonic() - began_at, _PREPARATION_SECONDS)
+
+
+def release_due(began_at: float) -> float:
+    return began_at + padded(time.monotonic() - began_at, _RELEASE_SECONDS)
 
 
 class RoundPace:

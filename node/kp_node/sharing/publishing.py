@@ -1,10 +1,11 @@
 """Sending to the pool, on the operator's word or at a scheduled slot."""
 
 import secrets
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from kp_node.boundary import outbox
+from kp_node.boundary import outbox, pacing
 from kp_node.boundary.conditions import verify_open
 from kp_node.boundary.messages import Authored, Vote, Withdrawal
 from kp_node.boundary.outbox import Delivery
@@ -38,6 +39,7 @@ def publish(home: Home, only: str | None = None, *, slot: datetime | None = None
     names = [name for name in skills.installed if skills.policy(name).sends_patterns and only in (None, name)]
     with connected(home) as coordinator:
         verify_open(home)
+        began_at = time.monotonic()
         for name in names:
             if slot and not timetable.is_due(home, name, slot):
                 result.skipped[name] = "it is too soon after the last release to be worth the budget"
@@ -46,6 +48,8 @@ def publish(home: Home, only: str | None = None, *, slot: datetime | None = None
                 result.posted.append(releases.release(home, coordinator, name, slot or datetime.now(UTC)))
             except (SanitizationError, ForbiddenError) as error:
                 result.skipped[name] = str(error)
+        if result.posted:
+            pacing.wait_until(pacing.release_due(began_at))
         result.posted += _post_approved(home, coordinator, names)
         result.delivery = outbox.deliver(home, coordinator)
     return result

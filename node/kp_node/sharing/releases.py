@@ -31,6 +31,13 @@ def release(home: Home, coordinator: Coordinator, name: str, now: datetime) -> i
 
 
 def _post(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int:
+    message = draw(home, name)
+    with home.db.transaction():
+        timetable.note_release(home, name, now)
+        return outbox.post(home, coordinator, message)
+
+
+def draw(home: Home, name: str) -> Patterns:
     installed = home.apply_policy().require(name)
     skill, policy = installed.skill, installed.policy
     # The coordinator would refuse these words after the budget had been spent.
@@ -47,9 +54,7 @@ def _post(home: Home, coordinator: Coordinator, name: str, now: datetime) -> int
         patterns=good[: limits.MAX_RELEASE_PATTERNS],
         reward_eligible=skill.kp.reward_eligible,
     )
-    with home.db.transaction():
-        timetable.note_release(home, name, now)
-        return outbox.post(home, coordinator, Patterns(policy, eligible.among(sequences), payload))
+    return Patterns(policy, eligible.among(sequences), payload)
 
 
 def roster_of(home: Home, installed: InstalledSkill) -> Roster:

@@ -1,5 +1,6 @@
 import json
 import math
+import statistics
 
 import pytest
 from hypothesis import given
@@ -113,3 +114,13 @@ def test_every_released_figure_is_noised():
         values = [getattr(pattern, name) for pattern in drawn]
         assert len(set(values)) > 1
         assert sum(values) / len(values) == pytest.approx(value, rel=0.03)
+
+
+def test_outcomes_and_durations_have_the_noise_that_their_shares_of_epsilon_need():
+    runs, half = 400, MAX_PATTERN_MS // 2
+    true = Tally(runs, runs // 2, runs // 2, runs * half, runs * half)
+    drawn = patterns.release({(((str(n),), False),): true for n in range(1000)}, 1.0, 1e-6)
+    # Each is a / (a + b) at one half, so Laplace noise of scale s in both gives a deviation of s / runs.
+    rates, times = ([getattr(each, name) for each in drawn] for name in ("success_rate", "average_ms"))
+    assert statistics.stdev(rates) == pytest.approx(1 / patterns.OUTCOME_SHARE / runs, rel=0.2)
+    assert statistics.stdev(times) == pytest.approx(MAX_PATTERN_MS / patterns.DURATION_SHARE / runs, rel=0.2)
