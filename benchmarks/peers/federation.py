@@ -22,6 +22,7 @@ from kp_node.ingest.loading import ingest
 from kp_node.skills.skill_files import install_files
 from kp_node.store import peers
 
+_IDLE_SECONDS = 4
 _PATIENCE_SECONDS = 300
 
 
@@ -71,6 +72,10 @@ def peak_megabytes(pid: int) -> float:
     return int(fields["VmHWM"].split()[0]) * 1024 / 1e6
 
 
+def _daemon_of(home: Home) -> psutil.Process:
+    return next(child for child in psutil.Process().children() if str(home.path) in child.cmdline())
+
+
 class Federation:
     def __init__(self, folder: Path, processes: Processes, homes: list[Home]) -> None:
         self._processes, self._homes = processes, homes
@@ -88,6 +93,14 @@ class Federation:
         for home in self._homes:
             self._processes.start_daemon("kp_node", home.path, "--port", "0", "--grpc-port", "0")
 
+    def prepare(self, skill: Path, home: Home) -> float:
+        """Add a model, and return the seconds until a node's daemon has made its features and gone idle."""
+        wait_until(lambda: len(self._online() or ()) == len(self._homes), "the nodes")
+        started, daemon = time.perf_counter(), _daemon_of(home)
+        self._processes.coordinator(self._coordinator.path, "models", "add", str(skill))
+        wait_until(lambda: daemon.cpu_percent(_IDLE_SECONDS) < 3, "the features", 3600)
+        return time.perf_counter() - started - _IDLE_SECONDS
+
     def train(self, skill: Path, rounds: int | None = None) -> Json:
         """One cycle, as the coordinator timed it. It counts only if every node answered every round."""
         wait_until(lambda: len(self._online() or ()) == len(self._homes), "the nodes")
@@ -100,11 +113,7 @@ class Federation:
 
     def peaks(self, homes: Iterable[Home]) -> Mapping[str, float]:
         """The peak memory of each home's daemon, in MB."""
-        children = psutil.Process().children()
-        return {
-            home.path.name: peak_megabytes(next(c.pid for c in children if str(home.path) in c.cmdline()))
-            for home in homes
-        }
+        return {home.path.name: peak_megabytes(_daemon_of(home).pid) for home in homes}
 
     def _online(self) -> list[str] | None:
         self._processes.verify_alive()

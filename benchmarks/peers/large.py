@@ -43,10 +43,12 @@ def _measure(options: Options, scratch: Path) -> Json:
 def _training(home: Home, split: Split) -> Json:
     """A round needs three nodes, so two with no traces take part, and their time counts too."""
     skills.change(home.db, home.config.privacy, split.name, Ceiling.parse({"privacy_level": "federated"}))
+    skills.apply_to_stored(home.db, home.config.privacy, split.name)
     empty = [new_home(home.path.with_name(f"empty-{number}"), split.skill) for number in range(2)]
     with federation_of([home, *empty]) as federation:
         federation.start_daemons()
-        figures = federation.train(split.skill, _ROUNDS)
+        preparing_seconds = federation.prepare(split.skill, home)
+        figures = federation.train(split.skill, _ROUNDS) | {"preparing_seconds": preparing_seconds}
         figures["peak_mb"] = federation.peaks([home])[home.path.name]
     charges = [entry["charge"]["units"] for entry in entries.read_all(home.db) if entry["kind"] == "gradient"]
     return figures | {"units": min(charges)}

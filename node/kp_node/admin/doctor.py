@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cryptography import x509
 
+from kp_node.admin.status import unpinned_training
 from kp_node.boundary import anchor, pause
 from kp_node.boundary.probe import Stage, probe
 from kp_node.boundary.rpc import Coordinator
@@ -27,6 +28,7 @@ _CLOCK_TOLERANCE_SECONDS = 4
 _INVITE_AGAIN = (
     "ask the coordinator's operator to revoke this member and invite it again, then run `kp-node join`"
 )
+_OPTING_OUT = "pin them, or accept that risk with federation.allow_unpinned_rounds in node.toml"
 _REMEDIES: dict[Stage, str] = {
     "dns": "check this machine's resolver; if the coordinator has moved, run `kp-node reconnect HOST`",
     "tcp": "check that the coordinator is running, and that the firewall lets this machine dial that port",
@@ -67,6 +69,8 @@ def examine(path: Path) -> Iterator[Check]:
     if (joined := membership.read(home.db)) is None:
         yield Check("federation", True, "not joined, so nothing leaves")
         return
+    if problem := unpinned_training(home):
+        yield Check("pinned peers", False, f"this node declines every cycle: {problem}", _OPTING_OUT)
     expiry = x509.load_pem_x509_certificate(joined.certificate).not_valid_after_utc
     valid = expiry > datetime.now(UTC)
     yield Check("certificate expiry", valid, f"this node's is valid until {expiry:%Y-%m-%d}", _INVITE_AGAIN)

@@ -11,6 +11,7 @@ from kp_node.base import ports
 from kp_node.base.policy import Ceiling
 from kp_node.boundary import anchor, ledger, pause
 from kp_node.boundary.accounting import noise_sources
+from kp_node.boundary.conditions import pinning_problem
 from kp_node.home import Home
 from kp_node.sharing.timetable import next_release
 from kp_node.skills import changes, inbox
@@ -117,4 +118,15 @@ def _pinning(home: Home) -> dict[str, Any]:
     listed, trusted = states.total() - states["pinned, not listed"], states["trusted"]
     colluders = home.config.federation.tolerated_colluders
     gain = math.sqrt(noise_sources(listed, colluders) / noise_sources(trusted, colluders))
-    return {"listed": listed, "trusted": trusted, "signal_gain_if_all_pinned": round(gain, 2)}
+    return {
+        "listed": listed,
+        "trusted": trusted,
+        "signal_gain_if_all_pinned": round(gain, 2),
+        "problem": unpinned_training(home),
+    }
+
+
+def unpinned_training(home: Home) -> str | None:
+    """Why a member with a federated skill would decline every cycle for want of pins."""
+    trains = any(skill.policy.sends_gradients for skill in home.skills().installed.values())
+    return pinning_problem(home, peers.count_pinned(home.db)) if trains and membership.read(home.db) else None

@@ -129,5 +129,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         say(f"  For later traces, {doubt['remedy']}.")
     if pending := state["pending_skills"]:
         say(f"Skills that await your approval: {pending}. See `kp-node skills pending`.")
-    if (gain := peers["signal_gain_if_all_pinned"]) > 1:
+    if peers["problem"]:
+        say(f"This node declines every cycle: {peers['problem']}.")
+    elif (gain := peers["signal_gain_if_all_pinned"]) > 1:
         say(f"Pinning every peer would make this node's signal {gain} times as strong at the same ε.")

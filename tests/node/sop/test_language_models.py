@@ -16,7 +16,6 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kp_node.audit import decisions
 from kp_node.audit.decoding import detail
 from kp_node.base.keys import private_pem
 from kp_node.boundary import anchor, language_models, ledger, pause
@@ -27,6 +26,7 @@ from kp_node.procedures.llm.draft import read_draft
 from kp_node.procedures.llm.extractor import parcel_of
 from kp_node.procedures.llm.merging import LEFT_OUT, Part, merge
 from kp_node.sop import LLMConfig, extract_decision_tree, missing_text, parse_markdown
+from kp_node.store import journal
 from kp_proto.errors import (
     AuthenticationError,
     ForbiddenError,
@@ -91,7 +91,7 @@ def test_a_tree_comes_back_and_the_request_was_listed_first(hosted, home):
 
 
 def asked_on_premises(home):
-    return [each for each in decisions.newest_first(home.db) if each.event == "model asked on premises"]
+    return [each for each in journal.newest_first(home.db) if each.event == "model asked on premises"]
 
 
 def test_a_request_that_stays_on_premises_is_journalled_and_never_shows_in_the_ledgers_size(local, home):
@@ -302,7 +302,7 @@ def test_a_hosted_model_receives_nothing_without_consent(hosted, home):
     extract_decision_tree(PARSED, hosted.config(), home, skill="open", consent=asked.value.consent)
     entry = detail(home.db, 1).entry
     assert (entry["on_premises"], entry["skill"], entry["policy"]["visibility"]) == (False, "open", "network")
-    [record] = [each for each in decisions.newest_first(home.db) if each.event == "consented"]
+    [record] = [each for each in journal.newest_first(home.db) if each.event == "consented"]
     assert record.detail["consent"] == entry["consent"] == asked.value.consent
 
 
