@@ -1,6 +1,6 @@
 """Fetching the text encoder from the model hub: the one request that does not pass the gate.
 
-Only the commands that make a node or change its encoder do this. The daemon never does.
+A command does this when it makes a node, changes its encoder, or runs without one. The daemon never does.
 """
 
 from pathlib import Path

@@ -10,6 +10,7 @@ from kp_node.cli import (
     audit,
     console,
     demo,
+    encoder,
     encryption,
     federation,
     ingest,
@@ -41,7 +42,7 @@ def choose_home(
     context.obj = home.expanduser()
 
 
-for commands in (demo, node, federation, ingest, units, advise, sharing, console, operating):
+for commands in (demo, node, encoder, federation, ingest, units, advise, sharing, console, operating):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(tools.app, name="tools")

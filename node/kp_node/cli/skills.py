@@ -8,6 +8,7 @@ import typer
 
 from kp_node.cli.context import open_home
 from kp_node.cli.excluded_words import exclude
+from kp_node.cli.skill_draft import draft
 from kp_node.cli.tools import AcceptOption, accept_unedited, warn_of_readiness
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from kp_node.home import Home
 
 app = new_app("Install skills and set what each may share.")
+app.command()(draft)
 
 SkillName = Annotated[str, typer.Argument(help="The skill's name.")]
 Posted = Annotated[str, typer.Argument(help="Its id or name in `skills pending`.")]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_node.cli.encoder import encoder_files
 from kp_runtime.terminal import JsonOption, new_app, print_json, print_table, say, warn
 
 if TYPE_CHECKING:
@@ -175,17 +176,12 @@ def warn_of_readiness(home: "Home", skills: Iterable[str]) -> None:
 
 
 def _any_encoder(context: typer.Context) -> "Encoder":
-    """The node's, or without a node the default one."""
     from tempfile import TemporaryDirectory
 
     from kp_node.base.encoder import Encoder, install_encoder
-    from kp_node.boundary.encoder_download import locate_encoder
-    from kp_node.home import is_initialised
 
-    if is_initialised(context.obj):
-        return open_home(context).encoder
     with TemporaryDirectory() as folder:
-        return Encoder(Path(folder), install_encoder(locate_encoder(), Path(folder)))
+        return Encoder(Path(folder), install_encoder(encoder_files(context.obj), Path(folder)))
 
 
 def _summary(home: "Home", skill: str, accepted: int) -> str:

@@ -29,6 +29,7 @@ from kp_node.console.pages import (
     pool,
     review,
     skills,
+    tools,
     traces,
 )
 from kp_node.console.rendering import link
@@ -45,7 +46,7 @@ _SIGN_OUT = "/sign-out"
 _ASSETS = {"/console.css": "text/css", "/icon.svg": "image/svg+xml"}
 _HANDLERS: dict[tuple[str, str], Handler] = {
     (method, path): handler
-    for section in (overview, ledger, journal, skills, budget, accuracy, traces, review, pool, peers)
+    for section in (overview, ledger, journal, skills, tools, budget, accuracy, traces, review, pool, peers)
     for method, path, handler in section.ROUTES
 }
 _HEADERS = {

@@ -66,11 +66,16 @@ def front_matter(name: str, description: str, version: str | None = None) -> str
     return f"---\n{''.join(lines)}---\n"
 
 
+def verify_unwritten(folder: Path) -> None:
+    for path in (folder / "SKILL.md", folder / TOOLS_FILE):
+        if path.exists():
+            raise ConflictError(f"{path} already exists: name another folder, or remove it")
+
+
 def write_files(folder: Path, skill_md: str, defined: Iterable[Tool]) -> None:
     """Write a skill's folder. No file is ever replaced."""
+    verify_unwritten(folder)
     contents = {folder / "SKILL.md": skill_md, folder / TOOLS_FILE: dump_tools(defined, indent=2) + "\n"}
-    if taken := [path for path in contents if path.exists()]:
-        raise ConflictError(f"{taken[0]} already exists: name another folder, or remove it")
     folder.mkdir(parents=True, exist_ok=True)
     for path, content in contents.items():
         write_private(path, content.encode())
