@@ -28,9 +28,8 @@ def draft(
     from kp_node.ingest.loading import ingest
     from kp_node.skills.drafting import draft_tools, private_skill_md
     from kp_node.skills.skill_files import verify_unwritten, write_files
-    from kp_node.store import units
+    from kp_node.store import tools
     from kp_proto.names import verify_name
-    from kp_proto.units import ReasoningTrace, load_unit
 
     name = name or logs[0].resolve().name.lstrip(".").partition(".")[0]
     verify_name(name, "a skill's")
@@ -41,8 +40,7 @@ def draft(
     with TemporaryDirectory(prefix="kp-draft-") as scratch:
         home = create_home(Path(scratch), encoder_files(context.obj))
         rejected = ingest(home, logs, None, warn).rejected
-        stored = map(load_unit, units.export(home.db))
-        found = draft_tools(unit for unit in stored if isinstance(unit, ReasoningTrace))
+        found = draft_tools(tools.every_trace(home.db))
     if not found.tools:
         raise ValidationError(f"found no tool in {found.traces:,} traces, so nothing was written")
     write_files(folder, private_skill_md(name), found.tools)

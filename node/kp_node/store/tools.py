@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from kp_proto.tools import Tool, definition_digest, dump_tools, parse_tools
+from kp_proto.units import ReasoningTrace, load_unit
 from kp_runtime.database import Database
 
 
@@ -95,3 +96,9 @@ def newest_traces(db: Database, skill: str, count: int) -> Iterator[str]:
     query = """SELECT json FROM bodies WHERE seq IN
                (SELECT seq FROM units WHERE skill = ? AND privacy_unit ORDER BY seq DESC LIMIT ?)"""
     return (text for (text,) in db.execute(query, (skill, count)))
+
+
+def every_trace(db: Database) -> Iterator[ReasoningTrace]:
+    query = "SELECT json FROM units JOIN bodies USING (seq) WHERE privacy_unit ORDER BY seq"
+    units = (load_unit(text) for (text,) in db.execute(query))
+    return (unit for unit in units if isinstance(unit, ReasoningTrace))
