@@ -16,11 +16,11 @@ from benchmarks.peers.direct_cycle import trained_copies
 from benchmarks.peers.federation import kp_node, load, new_home, pin_each_other
 from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split
-from kp_node.advice.advisor import Advisor, ModelChoice
+from kp_node.advice.advisor import Advisor, Asked, ModelChoice
 from kp_node.advice.advisors import advisor_for
 from kp_node.advice.questions import read_questions
+from kp_node.advice.shared import SharedModel
 from kp_node.home import Home
-from kp_node.learning.prediction import Questions
 
 _MIX_EPSILON = 4
 
@@ -43,16 +43,12 @@ def measure(options: Options) -> Json:
 class _Exam:
     def __init__(self, split: Split) -> None:
         self._split, self._questions = split, list(read_questions(split.questions))
-        self._featurised: Questions | None = None
+        self._asked: Asked | None = None
 
     def score(self, advisor: Advisor, model: ModelChoice, org: int = 0) -> Json:
         # Some forty advisors sit the exam, and nearly all the time would go on the same features.
-        self._featurised = self._featurised or advisor._questions(self._questions)
-        vars(advisor)["_questions"] = lambda _: self._featurised
-        advice = [
-            {"tools": [{"name": tool.name} for tool in given.tools[:3]], "failure_risk": given.failure_risk}
-            for given in advisor.advise(self._questions, model)
-        ]
+        self._asked = self._asked or advisor.read(self._questions)
+        advice = [given.to_dict(limit=3) for given in advisor.answer(self._asked, model)]
         return self._split.score(advice, org)
 
     def score_home(self, home: Home, model: ModelChoice, org: int = 0) -> Json:
@@ -73,7 +69,9 @@ def _measure(options: Options, name: str, seed: int, scratch: Path) -> Json:
     figures: Json = {"product": {}, "opacus_fedavg": {}, "product_over_opacus": {}}
     for epsilon, homes in trained.items():
         weights = fedavg.train(examples, len(homes), epsilon, fedavg.tuned(name, epsilon), seed)
-        peer = exam.score(Advisor(split.encoder, (split.shape, weights), None), "shared")["top1"]
+        peer = exam.score(Advisor(split.encoder, (), SharedModel(split.shape, weights), None), "shared")[
+            "top1"
+        ]
         ours = _headline(exam.score_home(homes[0], "shared"))
         figures["product"][epsilon], figures["opacus_fedavg"][epsilon] = ours, {"top1": peer}
         figures["product_over_opacus"][epsilon] = ours["top1"] / peer

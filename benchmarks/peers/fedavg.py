@@ -22,7 +22,7 @@ from benchmarks.peers.opacus_model import OpacusModel, batches_of
 from benchmarks.peers.options import Options, side_by_side
 from benchmarks.peers.splits import Json, Split
 from kp_node.learning.features import Examples
-from kp_node.learning.prediction import Prediction
+from kp_node.learning.prediction import Heads
 from kp_proto.layout import Weights
 
 EPSILONS, DELTA, ROUNDS = (1, 4), 1e-6, 40
@@ -87,8 +87,8 @@ def _tune(reference: Path, name: str, seed: int, scratch: Path) -> Json:
 
     @cache
     def top1(epsilon: int, settings: Settings) -> float:
-        weights = train(examples, len(split.logs), epsilon, settings, seed) + examples.prior
-        first = Prediction.of(shape, weights, questions).probabilities.argmax(axis=1)
+        weights = train(examples, len(split.logs), epsilon, settings, seed)
+        first = Heads.of(shape, weights, shape.tools, examples.prior).logits(questions).argmax(axis=1)
         return round(100 * float(exam.answers[range(len(exam)), first].mean()), 1)
 
     chosen = {}

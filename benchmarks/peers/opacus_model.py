@@ -77,8 +77,10 @@ class OpacusModel:
         step: float = 0,
         momentum: float = 0,
     ) -> None:
-        self._examples, self._mode = examples, mode
-        self._weights = start + examples.prior  # the head's parameters are views into this
+        self._mode = mode
+        self._prior = examples.shape.initial()
+        examples.shape.rows(self._prior)[:, : examples.prior.shape[1]] = examples.prior
+        self._weights = start + self._prior  # the head's parameters are views into this
         self._head: Any = _Head(examples.shape, self._weights)
         ghost = {"max_grad_norm": clip} if mode == "ghost" else {}
         self._model = wrap_model(self._head, mode, loss_reduction="sum", **ghost)
@@ -107,4 +109,4 @@ class OpacusModel:
 
     def weights(self) -> Weights:
         """In the product's layout, which leaves the prior out."""
-        return self._weights - self._examples.prior
+        return self._weights - self._prior

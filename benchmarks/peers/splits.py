@@ -15,8 +15,10 @@ from kp_node.base.encoder import Encoder, install_encoder
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.intake.chat import trace_of
 from kp_node.learning.features import Examples, examples_of
+from kp_node.learning.toolset import Toolset
 from kp_proto.advisor import Shape
 from kp_proto.skill_md import parse_skill
+from kp_proto.tools import Tool
 
 Json = dict[str, Any]
 
@@ -70,6 +72,10 @@ class Split:
     def shape(self) -> Shape:
         return Shape(parse_skill(self.skill.read_text(encoding="utf-8")).tool_names, self.encoder.id)
 
+    @cached_property
+    def toolset(self) -> Toolset:
+        return Toolset(self.encoder, [Tool(name) for name in self.shape.tools])
+
     def training_runs(self) -> list[Json]:
         return [run for path in self.logs for run in read_lines(path)]
 
@@ -80,7 +86,7 @@ class Split:
 
     def examples(self, runs: Iterable[Json]) -> Examples:
         """The product's features, with each run as one privacy unit."""
-        return examples_of(([trace_of(run)] for run in runs), self.shape, self.encoder)
+        return examples_of(([trace_of(run)] for run in runs), self.toolset)
 
     def aggregated_skill(self, quality_threshold: float | None) -> Path:
         """The same skill, set to share patterns. None leaves the threshold at its default."""

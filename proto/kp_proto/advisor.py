@@ -1,10 +1,11 @@
 """The shape of an advisor model and of a round's update, on which nodes and the coordinator agree.
 
-Weights are one flat vector: the tool head (a row for each tool, then the cues' weights), the risk head, then
-the evidence. An update has the same heads, then two counts. Nothing here depends on data.
+Weights are one flat vector: the tool head (a row for each tool, then the cues' weights), the risk head, the
+reply head, then the evidence. An update has the same heads, then two counts. Nothing here depends on data.
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -28,7 +29,7 @@ RISK_FEATURES = 192
 CUES = 7
 """How many things a history says about each tool in particular. All tools share their weights."""
 
-_RISK_STEP = 0.5
+_RISK_STEP, _REPLY_STEP = 0.5, 0.5
 
 _ENCODER_ID = re.compile(r"([1-9][0-9]{0,4})-[0-9a-f]{64}")
 _WEIGHT = np.dtype("<f4")
@@ -60,8 +61,12 @@ class Shape:
             )
 
     @property
+    def reply_features(self) -> int:
+        return int(self.encoder.partition("-")[0])
+
+    @property
     def tool_features(self) -> int:
-        return 3 * int(self.encoder.partition("-")[0])
+        return 3 * self.reply_features
 
     @property
     def weight_count(self) -> int:
@@ -73,7 +78,12 @@ class Shape:
 
     @property
     def _head_values(self) -> int:
-        return len(self.tools) * self.tool_features + CUES + RISK_FEATURES
+        return len(self.tools) * self.tool_features + CUES + RISK_FEATURES + self.reply_features
+
+    def places(self, tools: Iterable[str]) -> list[int]:
+        """The row of each of `tools`."""
+        rows = {tool: row for row, tool in enumerate(self.tools)}
+        return [rows[tool] for tool in tools]
 
     def rows(self, vector: NDArray[_Number]) -> NDArray[_Number]:
         """The tool head of weights or of an update, as a view with a row for each tool."""
@@ -85,11 +95,15 @@ class Shape:
 
     def risk_head(self, vector: NDArray[_Number]) -> NDArray[_Number]:
         """A view into weights or an update. Weights hold zeros here until a known outcome trains them."""
-        return vector[self._head_values - RISK_FEATURES : self._head_values]
+        return vector[len(self.tools) * self.tool_features + CUES :][:RISK_FEATURES]
+
+    def reply_head(self, vector: NDArray[_Number]) -> NDArray[_Number]:
+        return vector[self._head_values - self.reply_features : self._head_values]
 
     def layout(self) -> Layout:
         layout = Layout(np.ones(self._head_values), np.zeros(self._head_values, np.bool_))
         self.risk_head(layout.step_sizes)[:] = _RISK_STEP
+        self.reply_head(layout.step_sizes)[:] = _REPLY_STEP
         self.risk_head(layout.needs_outcomes)[:] = True
         return layout
 
@@ -101,6 +115,10 @@ class Shape:
 
     def decode(self, weights: bytes) -> Weights:
         expected = self.weight_count * _WEIGHT.itemsize
+        reply_bytes = self.reply_features * _WEIGHT.itemsize
+        if len(weights) == expected - reply_bytes:
+            # A stored model from protocol 1 differs only in having no reply head.
+            weights = weights[: -_WEIGHT.itemsize] + bytes(reply_bytes) + weights[-_WEIGHT.itemsize :]
         if len(weights) != expected:
             raise ProtocolError(f"the weights have {len(weights)} bytes, not {expected}")
         values = np.frombuffer(weights, _WEIGHT).astype(np.float32)
@@ -111,10 +129,10 @@ class Shape:
     def carry_over(self, old: "Shape", weights: Weights) -> Weights:
         """Keep what `weights` know of the tools that remain. Nothing survives a change of encoder."""
         carried = self.initial()
-        kept = [tool for tool in self.tools if tool in old.tools]
+        kept = set(self.tools).intersection(old.tools)
         if old.encoder == self.encoder and kept:
-            rows = old.rows(weights)[[old.tools.index(tool) for tool in kept]]
-            self.rows(carried)[[self.tools.index(tool) for tool in kept]] = rows
+            self.rows(carried)[self.places(kept)] = old.rows(weights)[old.places(kept)]
+            self.reply_head(carried)[:] = old.reply_head(weights)
             self.cues(carried)[:] = old.cues(weights)
             self.risk_head(carried)[:] = old.risk_head(weights)
             carried[EVIDENCE] = weights[EVIDENCE] * len(kept) / len(self.tools)

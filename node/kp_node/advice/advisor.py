@@ -1,24 +1,33 @@
-"""Answers an agent's question: which tool to call next, and how likely this run is to fail."""
+"""Answers an agent's question: the tools that it needs next, and its chances of replying and of failing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from kp_node.advice.calibration import Calibration
 from kp_node.advice.local import LocalModel
+from kp_node.advice.mixing import Pair
+from kp_node.advice.shared import MappedModel, SharedModel
+from kp_node.advice.shortlists import CalledChances
 from kp_node.base.encoder import Encoder
-from kp_node.learning.context import Context, prior_of
-from kp_node.learning.cues import ToolNames
-from kp_node.learning.prediction import Prediction, Questions
-from kp_proto.advisor import Shape
+from kp_node.learning.context import Context
+from kp_node.learning.decisions import Decision, decisions_of, replay
+from kp_node.learning.prediction import Matrix, Prediction, Questions, softmax
+from kp_node.learning.toolset import Toolset
 from kp_proto.errors import NotFoundError
-from kp_proto.layout import Weights
 from kp_proto.limits import DEFAULT_COVERAGE
-from kp_proto.units import Step
+from kp_proto.tools import Tool
+from kp_proto.units import ReasoningTrace, Step
 
 ModelChoice = Literal["shared", "local", "both"]
+
+_NAMED_WEIGHT = 10  # Of the cue that the dialogue names a tool, when nothing has been learned
+_FITTING = 0.15  # In new work, a tool is offered if its definition alone gives it this chance
+_UNSURE_WHEN_DONE = 0.8  # How much the temperature rises with the chance of a reply
+_KNOWN_WORK = (0.3, 0.8)  # Alone, the shortlist grows from its usual size to every tool as resemblance falls
 
 
 class Suggestion(NamedTuple):
@@ -28,79 +37,162 @@ class Suggestion(NamedTuple):
 
 @dataclass(frozen=True)
 class Advice:
-    tools: Sequence[Suggestion]
-    """Best first."""
-    shortlist: Sequence[str]
-    """The tools to offer the agent, best first."""
+    names: list[str]
+    """Every tool, best first."""
+    probabilities: list[float]
+    shortlist: list[str]
+    """The tools to offer the agent, best first. It is never empty, since it is for when the agent calls."""
     reply_probability: float
     """That the agent should answer instead of calling. It and the tools' probabilities sum to 1."""
     failure_risk: float | None
     """None when there is no evidence for it."""
+    familiar: bool
+    """Whether the question resembles work in the node's own traces."""
+
+    @cached_property
+    def tools(self) -> list[Suggestion]:
+        return list(map(Suggestion, self.names, self.probabilities))
 
     def to_dict(self, limit: int | None = None) -> dict[str, object]:
+        ranked = zip(self.names[:limit], self.probabilities, strict=False)
         return {
-            "tools": [tool._asdict() for tool in self.tools[:limit]],
-            "shortlist": list(self.shortlist),
+            "tools": [{"name": name, "probability": probability} for name, probability in ranked],
+            "shortlist": self.shortlist,
             "reply_probability": self.reply_probability,
             "failure_risk": self.failure_risk,
         }
 
 
-class Advisor:
-    def __init__(
-        self, encoder: Encoder, shared: tuple[Shape, Weights] | None, local: LocalModel | None
-    ) -> None:
-        if local is not None:
-            encoder.check_fits(local.shape)
-        self._local = local
-        self._shared = shared and (shared[0], shared[1] + prior_of(shared[0], encoder))
-        tools = (*(shared[0].tools if shared else ()), *(local.shape.tools if local else ()))
-        self._names = ToolNames(tuple(dict.fromkeys(tools)), encoder)
+class Asked(NamedTuple):
+    """Questions as the local model and the shared one see them. Advisors with the same tools can share it."""
 
-    @property
-    def tools(self) -> tuple[str, ...]:
-        return self._names.tools
+    own: Questions
+    mapped: Questions
+
+
+class Advisor:
+    """`tools` are the node's own. Without any, they are the local model's, or else the shared one's."""
+
+    def __init__(
+        self, encoder: Encoder, tools: Sequence[Tool], shared: SharedModel | None, local: LocalModel | None
+    ) -> None:
+        tools = tools or [
+            Tool(name) for name in (local.tools if local else shared.shape.tools if shared else ())
+        ]
+        if not tools:
+            raise NotFoundError("this skill has no tools yet; declare them, or ingest traces that call them")
+        self._encoder, self._toolset = encoder, Toolset(encoder, tools)
+        self._shared = None if shared is None else MappedModel(shared, tools, self._toolset)
+        self._local = local or LocalModel.untrained(self._toolset)
+        self.tools = self._toolset.names
+        self._names = np.array(self.tools, object)
 
     def advise(
         self,
-        histories: Sequence[Sequence[Step]],
+        histories: Iterable[Sequence[Step]],
         model: ModelChoice = "both",
         coverage: float = DEFAULT_COVERAGE,
     ) -> list[Advice]:
         """Advise on the step that follows each history. With one model only, "both" uses that one."""
-        if not histories:
-            return []
-        prediction = self._predict(histories, model)
-        risks = [None] * len(histories) if prediction.risks is None else prediction.risks.tolist()
+        return self._answer_all(
+            [self._read(self._context_of(history)) for history in histories], model, coverage
+        )
+
+    def advise_on(
+        self, context: Context, model: ModelChoice = "both", coverage: float = DEFAULT_COVERAGE
+    ) -> Advice:
+        """Advise on the next step of a conversation that the caller follows."""
+        return self.answer(self._read(context), model, coverage)[0]
+
+    def advise_along(
+        self,
+        traces: Sequence[ReasoningTrace],
+        model: ModelChoice = "both",
+        coverage: float = DEFAULT_COVERAGE,
+    ) -> list[tuple[Decision, Advice]]:
+        """Each decision of a finished conversation, with the advice that would have come before it."""
+        decisions, context = decisions_of(traces), Context(self._encoder)
+        asked = [self._read(context) for _ in replay(traces, decisions, context)]
+        return list(zip(decisions, self._answer_all(asked, model, coverage), strict=True))
+
+    def read(self, histories: Sequence[Sequence[Step]]) -> Asked:
+        """The features of one or more histories, which take most of the time, for `answer` to use again."""
+        return _joined([self._read(self._context_of(history)) for history in histories])
+
+    def answer(
+        self, asked: Asked, model: ModelChoice = "both", coverage: float = DEFAULT_COVERAGE
+    ) -> list[Advice]:
+        prediction, familiarity, thresholds = self._predict(asked, model, coverage)
+        chances, count = prediction.probabilities, len(familiarity)
+        offered = (chances >= thresholds[:, None]) | self._fitting(asked.own, familiarity, coverage)
+        order = np.argsort(-chances, axis=1)
+        replies = np.zeros(count, np.float32) if prediction.replies is None else prediction.replies
+        # An agent that calls when it seems to have finished is harder to predict.
+        shown = prediction.tempered(1 + _UNSURE_WHEN_DONE * replies[:, None]).probabilities
+        shown *= 1 - replies[:, None]
+        risks = [None] * count if prediction.risks is None else prediction.risks.tolist()
         advice = []
-        for row, risk in zip(prediction.probabilities.tolist(), risks, strict=True):
-            ranked = sorted(map(Suggestion, prediction.tools, row), key=lambda tool: -tool.probability)
-            left_out = np.cumsum(sorted(row)).searchsorted(1 - coverage)
-            advice.append(Advice(ranked, [tool.name for tool in ranked[: len(row) - left_out]], 0.0, risk))
+        for row, ranking in enumerate(order):
+            names, listed = self._names[ranking], offered[row, ranking]
+            listed[0] = True
+            lists = names.tolist(), shown[row, ranking].tolist(), names[listed].tolist()
+            advice.append(Advice(*lists, float(replies[row]), risks[row], bool(familiarity[row] >= 0.5)))
         return advice
 
-    def _questions(self, histories: Sequence[Sequence[Step]]) -> Questions:
-        features, cues = [], []
-        for history in histories:
-            context = Context(self._names)
-            for step in history:
-                context.add(step)
-            features.append(context.features())
-            cues.append(context.cues())
-        return Questions(self._names.tools, np.array(features), np.array(cues))
+    def _answer_all(self, asked: Sequence[Asked], model: ModelChoice, coverage: float) -> list[Advice]:
+        return self.answer(_joined(asked), model, coverage) if asked else []
 
-    def _predict(self, histories: Sequence[Sequence[Step]], model: ModelChoice) -> Prediction:
-        local = self._local
-        if self._shared is not None and model != "local":
-            questions = self._questions(histories)
-            shared = Prediction.of(*self._shared, questions)
-            if local is None:
-                return Calibration().apply(shared)
-            return (
-                local.calibration.apply(shared) if model == "shared" else local.mixed_with(shared, questions)
-            )
-        if model == "shared":
+    def _context_of(self, history: Iterable[Step]) -> Context:
+        context = Context(self._encoder)
+        for step in history:
+            context.add(step)
+        return context
+
+    def _read(self, context: Context) -> Asked:
+        own = Questions.of(context, self._toolset)
+        if self._shared is None or self._shared.toolset is self._toolset:
+            return Asked(own, own)
+        return Asked(own, Questions.of(context, self._shared.toolset))
+
+    def _predict(
+        self, asked: Asked, model: ModelChoice, coverage: float
+    ) -> tuple[Prediction, Matrix, Matrix]:
+        """With each question's familiarity, and the chance from which a tool is on its shortlist."""
+        local, shared = self._local, self._shared
+
+        def threshold(measured: str) -> float:
+            return local.chances.get(measured, CalledChances.none()).threshold(coverage)
+
+        if model == "shared" and shared is None:
             raise NotFoundError("this skill has no shared model yet; one arrives when a cycle finishes")
-        if local is None:
-            raise NotFoundError("this skill has no local model yet; ingest traces that call its tools")
-        return Prediction.of(local.shape, local.weights, self._questions(histories))
+        ours = local.heads.predict(asked.own).tempered(local.temperature)
+        nearest = local.experience.nearest(asked.own.features)
+        if shared is None or model == "local" or (model == "both" and local.mix.local_only):
+            # Outside the work that it knows, a local model is confidently wrong.
+            resemblance = local.experience.resemblance(nearest)
+            trust = np.interp(resemblance, _KNOWN_WORK, (0, 1)).astype(np.float32)
+            return ours, resemblance, threshold("local") * trust**4
+        theirs = local.calibration.apply(shared.predict(asked.mapped, ours))
+        pair = Pair.of(ours, theirs, shared.lacking, local.experience, nearest)
+        familiarity = pair.familiarity
+        if model == "shared":
+            return theirs, familiarity, np.full_like(familiarity, threshold("shared"))
+        # The shared model fares alike on this node's work and on others', so its threshold serves new work.
+        thresholds = threshold("both") ** familiarity * threshold("shared") ** (1 - familiarity)
+        return local.mix.apply(pair), familiarity, thresholds
+
+    def _fitting(self, questions: Questions, familiarity: Matrix, coverage: float) -> NDArray[np.bool_]:
+        """Tools whose definitions fit a new kind of question, which no member may have done before."""
+        prior = self._toolset.prior
+        logits = questions.features[:, : prior.shape[1]] @ prior.T + _NAMED_WEIGHT * questions.cues[:, 0]
+        fitting: NDArray[np.bool_] = softmax(logits) * (1 - familiarity[:, None]) > _FITTING + 5 * (
+            1 - coverage
+        )
+        return fitting
+
+
+def _joined(asked: Sequence[Asked]) -> Asked:
+    own = Questions.joined(one.own for one in asked)
+    return Asked(
+        own, own if asked[0].own is asked[0].mapped else Questions.joined(one.mapped for one in asked)
+    )

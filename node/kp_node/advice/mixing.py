@@ -1,19 +1,22 @@
 """Mixes the local model with the shared one, as held-out traces advise (promise 6)."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.advice.calibration import hits
+from kp_node.advice.calibration import hits, log_likelihood
 from kp_node.learning.features import Table
 from kp_node.learning.prediction import Matrix, Prediction
 
-_FAMILIAR = (0.55, 0.7)  # The local share rises from nothing to its full size between these cosines
-_PLAUSIBLE = 0.04  # It is full once the shared model gives this chance to the tools that the node has used
-_ENOUGH_CALLS = 10
 _LANDMARKS = 1024
-_TOLERATED_LOSS = 0.005
+_USUAL_NEARNESS = (0.55, 0.7)
+_PLAUSIBLE = 0.1  # The chance of tools used here, at which a question can be fully familiar
+_ENOUGH_CALLS = 10
+_MOST_BY_CHOICE = 0.5  # Other members' work can look familiar, so the share passes this only when it must
+_LARGER_SHARES = (0.6, 0.8, 1.0, 1.5, 3.0)
+_NEAR_BEHIND = 0.08  # A shared model that trails the local one by less has the benefit of the doubt
 _POOR, _USELESS = 0.75, 0.5  # The shared model's accuracy, as a share of the local one's
 
 
@@ -21,71 +24,109 @@ _POOR, _USELESS = 0.75, 0.5  # The shared model's accuracy, as a share of the lo
 class Experience:
     """What the local model was trained on, and so what it can speak of."""
 
-    tools: tuple[str, ...]
-    calls: NDArray[np.int64]
-    """How many examples called each tool."""
+    practice: Matrix
+    """For each tool, from 0 to 1: whether it was called often enough to be learned."""
     landmarks: Matrix
     """The dialogues of a sample of the examples."""
+    nearness: tuple[float, float] = _USUAL_NEARNESS
+    """Between these cosines with the nearest landmark, a question goes from new to familiar."""
 
     @classmethod
-    def of(cls, table: Table, width: int) -> "Experience":
-        dialogues = table.sample(_LANDMARKS).features()[:, :width]
-        return cls(table.tools, table.answers.sum(axis=0), _directions(dialogues))
+    def of(cls, table: Table, width: int) -> Self:
+        practice = np.minimum(table.answers.sum(axis=0) / _ENOUGH_CALLS, 1).astype(np.float32)
+        return cls(practice, _directions(table.sample(_LANDMARKS).stored[:, :width].astype(np.float32)))
 
-    def familiarity(self, features: Matrix, shared: Prediction) -> Matrix:
-        """From 0 to 1 for each question: whether it resembles local work and may need a tool used here."""
-        nearest = (_directions(features[:, : self.landmarks.shape[1]]) @ self.landmarks.T).max(axis=1)
-        plausible = shared.over(self.tools) @ np.minimum(self.calls / _ENOUGH_CALLS, 1)
-        both = np.interp(nearest, _FAMILIAR, (0, 1)) * np.minimum(plausible / _PLAUSIBLE, 1)
-        return np.asarray(both, np.float32)
+    def nearest(self, features: Matrix) -> Matrix:
+        cosines: Matrix = _directions(features[:, : self.landmarks.shape[1]]) @ self.landmarks.T
+        nearest: Matrix = cosines.max(axis=1, initial=0)
+        return nearest
+
+    def resemblance(self, nearest: Matrix) -> Matrix:
+        """From 0 to 1 for each question."""
+        return np.interp(nearest, self.nearness, (0, 1)).astype(np.float32)
+
+
+def nearness_of(held_out: Matrix) -> tuple[float, float]:
+    """From how near the node's own held-out questions are to its landmarks, whatever the encoder."""
+    low, middle = np.quantile(held_out, (0.1, 0.5)).tolist()
+    return low - 0.1, middle
+
+
+@dataclass(frozen=True)
+class Pair:
+    """What the two models say about the same questions."""
+
+    local: Prediction
+    shared: Prediction
+    familiarity: Matrix
+    """From 0 to 1 for each question: whether it resembles local work and may need a tool used here."""
+
+    @classmethod
+    def of(
+        cls,
+        local: Prediction,
+        shared: Prediction,
+        lacking: NDArray[np.bool_],
+        experience: Experience,
+        nearest: Matrix,
+    ) -> Self:
+        resemblance, chances = experience.resemblance(nearest), shared.probabilities
+        if lacking.any():
+            # The shared model has never seen these tools called, so the local one says how likely they are.
+            ours = local.probabilities * lacking * resemblance[:, None]
+            chances = ours + (1 - ours.sum(axis=1, keepdims=True)).clip(min=0) * chances
+        plausible = np.minimum(chances @ experience.practice / _PLAUSIBLE, 1)
+        return cls(local, Prediction(chances, shared.replies, shared.risks), resemblance * plausible)
 
 
 @dataclass(frozen=True)
 class Mix:
-    familiar: float = 0.5
-    """The local model's share of the answer to a familiar question."""
-    unfamiliar: float = 0.0
-    """Its share otherwise, which is 1 when the node has fallen back on it."""
+    share: float = _MOST_BY_CHOICE
+    """The local model's part of an answer is this times the question's familiarity, and at most all of it."""
+    local_only: bool = False
+    """Whether the shared model did so badly here that the node does without it."""
     shared_risk: bool = False
     """Whether the shared model's risks beat chance on this node's traces."""
 
-    def apply(
-        self, local: Prediction, shared: Prediction, familiarity: Matrix, temperature: float = 1.0
-    ) -> Prediction:
-        """`temperature` is the shared model's, and counts as far as the answer is that model's."""
-        share = self.unfamiliar + (self.familiar - self.unfamiliar) * familiarity
-        tools, ours = tuple(dict.fromkeys(local.tools + shared.tools)), share[:, None]
-        probabilities = ours * local.over(tools) + (1 - ours) * shared.over(tools)
-        risks = local.risks
-        if shared.risks is not None and self.shared_risk:
-            risks = shared.risks if risks is None else share * risks + (1 - share) * shared.risks
-        return Prediction(tools, probabilities, risks).tempered(ours + (1 - ours) * temperature)
+    def apply(self, pair: Pair) -> Prediction:
+        local, shared, share = pair.local, pair.shared, np.minimum(self.share * pair.familiarity, 1)
+        if self.local_only:
+            return local
+        return Prediction(
+            share[:, None] * local.probabilities + (1 - share[:, None]) * shared.probabilities,
+            _mean(local.replies, shared.replies, share),
+            _mean(local.risks, shared.risks if self.shared_risk else None, share),
+        )
 
 
-def choose_mix(local: Prediction, shared: Prediction, familiarity: Matrix, held_out: Table) -> Mix:
-    """The mix that leans most on the shared model without doing worse than the local one."""
-    alone, theirs = hits(local, held_out), hits(shared, held_out)
-
-    def mixed(share: float) -> Matrix:
-        return hits(Mix(share).apply(local, shared, familiarity), held_out)
-
-    fallback = Mix(1.0, 1.0)
-    if theirs.mean() < _POOR * alone.mean() and _clearly_worse(theirs, alone):
-        # Such a model may be poisoned, so it gets no benefit of the doubt.
-        harmless = mixed(1.0).mean() >= alone.mean() - _TOLERATED_LOSS
-        return Mix(1.0) if harmless and theirs.mean() >= _USELESS * alone.mean() else fallback
-    least = (
-        0.9 if 1 - theirs.mean() > 2 * (1 - alone.mean()) else 0.3 if _clearly_worse(alone, theirs) else 0.6
-    )
-    shares = (share for share in (0.3, 0.6, 0.9, 1.0) if share >= least)
-    return next((Mix(share) for share in shares if not _clearly_worse(mixed(share), alone)), fallback)
+def choose_mix(pair: Pair, held_out: Table) -> Mix:
+    """The mix that explains the held-out calls best, or the nearest that keeps up with the local model."""
+    alone, theirs = hits(pair.local, held_out), hits(pair.shared, held_out)
+    if theirs.mean() < _USELESS * alone.mean() and _behind(theirs, alone, 0, errors=2):
+        return Mix(local_only=True)
+    shares = np.linspace(0, _MOST_BY_CHOICE, 6).tolist()
+    best = max(shares, key=lambda share: log_likelihood(Mix(share).apply(pair), held_out))
+    tolerance, errors = (0.01, 2.0) if theirs.mean() > alone.mean() - _NEAR_BEHIND else (0.01, 1.0)
+    if theirs.mean() < _POOR * alone.mean() and _behind(theirs, alone, 0, errors=2):
+        tolerance, errors = 0.005, 0.0  # Such a model may be poisoned.
+    for share in (best, *_LARGER_SHARES):
+        if not _behind(hits(Mix(share).apply(pair), held_out), alone, tolerance, errors):
+            return Mix(share)
+    return Mix(local_only=True)
 
 
-def _clearly_worse(these: Matrix, those: Matrix) -> bool:
+def _behind(these: Matrix, those: Matrix, tolerance: float, errors: float) -> bool:
+    """Whether `these` hits are fewer, by more than the tolerance and so many standard errors."""
     losses = those - these
-    return bool(losses.mean() > _TOLERATED_LOSS + 2 * losses.std() / len(losses) ** 0.5)
+    return bool(losses.mean() > tolerance + errors * losses.std() / len(losses) ** 0.5)
+
+
+def _mean(local: Matrix | None, shared: Matrix | None, share: Matrix) -> Matrix | None:
+    if local is None or shared is None:
+        return shared if local is None else local
+    return share * local + (1 - share) * shared
 
 
 def _directions(vectors: Matrix) -> Matrix:
-    directions: Matrix = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-9)
+    directions: Matrix = vectors / np.sqrt(np.vecdot(vectors, vectors))[:, None].clip(min=1e-9)
     return directions

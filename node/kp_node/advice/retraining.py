@@ -8,7 +8,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from kp_node.advice.advisors import local_model, shared_model
+from kp_node.advice.advisors import Inputs, local_model, shared_model
 from kp_node.advice.local import LocalModel
 from kp_node.base.failures import describe_failure
 from kp_node.home import Home
@@ -54,7 +54,8 @@ def _main(path: str, skill: str, niceness: str) -> None:
         home = Home(Path(path))
         home.apply_policy()
         threadpool_limits(home.config.federation.cpu_threads)
-        model = local_model(home, skill, shared_model(home, skill))
+        inputs = Inputs.of(home, skill)
+        model = local_model(home, inputs, shared_model(home, inputs.tools))
     except Exception as error:
         sys.exit(describe_failure(error))
     sys.stdout.buffer.write(model.to_bytes() if model else b"")

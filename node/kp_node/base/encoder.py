@@ -8,7 +8,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +26,6 @@ _COMMON_PIECES, _CENTRED_PIECES = 1000, 20_000
 # A text is foreign when its words break into more tokens than this, and those into fewer bytes than this.
 _TOKENS_PER_WORD, _BYTES_PER_TOKEN = 1.5, 3.3
 _WORD = re.compile(r"[^\W\d_]+")
-_TOKENS_AT_ONCE = 512
 _TOKENIZER, _TABLE, _HUB_MODEL = "tokenizer.json", "tokens.npy", "model.safetensors"
 _UNREADABLE = (OSError, ValueError, TypeError, EOFError, IndexError, SafetensorError)
 
@@ -48,6 +47,7 @@ class Encoder:
             self._tokenizer = _compile(tokenizer)
         except _UNREADABLE as error:
             raise EncoderError(f"cannot read the encoder in {folder}: {error}; install it again") from None
+        self.vocabulary_size: int = self._table.shape[0]
         self.width: int = self._table.shape[1]
 
     def check_fits(self, shape: Shape) -> None:
@@ -81,14 +81,12 @@ class Encoder:
 
     def weights(self, tokens: list[int]) -> NDArray[np.float32]:
         """How much each token counts in a mean."""
-        return _lengths(self._table[tokens].astype(np.float32))
+        return self.vectors(tokens)[1]
 
-    def cosines(self, tokens: list[int]) -> Iterator[NDArray[np.float32]]:
-        """How alike each token of the vocabulary (a row) is to each of these, a few rows at a time."""
-        directions = self._table[tokens].T.astype(np.float32) / self.weights(tokens)
-        for start in range(0, len(self._table), _TOKENS_AT_ONCE):
-            rows = self._table[start : start + _TOKENS_AT_ONCE].astype(np.float32)
-            yield np.asarray(rows @ directions / _lengths(rows)[:, None], np.float32)
+    def vectors(self, tokens: list[int]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Each token's vector, which holds whole numbers, and its length."""
+        rows = self._table[tokens].astype(np.float32)
+        return rows, _lengths(rows)
 
 
 def _lengths(rows: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -1,8 +1,8 @@
-"""The sum of clipped unit gradients: the only thing about traces that training lets out, before noise.
+"""The sum of clipped gradients: the only thing about traces that training lets out, before noise.
 
-Whatever the weights, each unit adds a vector of length at most 1 that depends on that unit alone. Every sum
+Whatever the weights, each conversation adds a vector of length at most 1 that depends on it alone. Every sum
 here is of whole numbers that its type holds exactly: under 2²⁴ in float32, under 2⁵³ in float64. So no order
-of addition matters, rounding cannot let one unit disturb another, and a unit's length is measured exactly.
+of addition matters, rounding cannot let one conversation disturb another, and lengths are measured exactly.
 """
 
 import math
@@ -12,21 +12,24 @@ import torch
 from numpy.typing import NDArray
 
 from kp_node.learning.features import BLOCK_EXAMPLES, FEATURE_SCALE, Examples
-from kp_node.learning.prediction import Matrix
-from kp_proto.advisor import CUES, RISK_FEATURES
+from kp_node.learning.prediction import Heads, Matrix
+from kp_proto.advisor import CUES, RISK_FEATURES, Shape
 from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS, Weights
 
 RISK_SHARE = 0.1
-"""The risk head's part of the squared length, in a unit whose outcome is known."""
+"""The risk head's part of the squared length, in a conversation whose outcome is known."""
 
-CLIP, RISK_CLIP = 0.15, 1.0
-"""The lengths at which the tool head's gradient and the risk head's fill their parts. A longer one is cut."""
+REPLY_SHARE = 0.07
+"""The reply head's part. The tool head has what these two and the counts leave."""
+
+CLIP, RISK_CLIP, REPLY_CLIP = 0.15, 1.0, 0.4
+"""The lengths at which the heads' gradients fill their parts. A longer one is cut."""
 
 LEAST_CHANCE = 0.05
-"""An example weighs √(this + the chance given to its answer), so freak calls take little of the length."""
+"""An example weighs √(this + the chance given to its answer), so outliers do not use up the length."""
 
 _EXACT = 2**24
-_LEVELS = _EXACT // (BLOCK_EXAMPLES * 128)  # Of a scaled residual: a block's products with features are exact
+_LEVELS = _EXACT // (BLOCK_EXAMPLES * 128)  # The largest residual that keeps float32 sums exact
 _FINE_LEVELS = 2048  # Of a residual before it is scaled
 _HEADROOM = 0.99  # Rounding seldom lengthens a gradient by more than this leaves
 _TICKS = 64  # In a logit of 1
@@ -35,14 +38,31 @@ _POWERS = np.ceil(2**16 * np.exp(-np.arange(12 * _TICKS) / _TICKS)).astype(np.fl
 _Exact = NDArray[np.float64]
 
 
-def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Sum the vectors of the units marked in `active`."""
-    shape = examples.shape
-    model, total = weights + examples.prior, np.zeros(shape.update_size)
-    rows, row_ticks = _whole(shape.rows(model), FEATURE_SCALE)
-    shared, shared_ticks = _whole(shape.cues(model), 255 * math.sqrt(CUES))
-    risk_head, risk_ticks = _whole(shape.risk_head(model)[None], FEATURE_SCALE)
+def clipped_sum(
+    examples: Examples, weights: Weights, active: NDArray[np.bool_], shape: Shape | None = None
+) -> NDArray[np.float64]:
+    """Sum the vectors of the conversations marked in `active`.
+
+    `shape` is that of the weights and of the sum, if the model has more tools than the examples have.
+    """
+    shape = shape or examples.shape
+    model, total = Heads.of(shape, weights, examples.shape.tools, examples.prior), np.zeros(shape.update_size)
+    shape.rows(total)[shape.places(examples.shape.tools)] = _add_calls(examples, model, active, shape, total)
+    shape.reply_head(total)[:] = _sum_replies(examples, model, active)
+    total[:UNITS] /= _LEVELS * FEATURE_SCALE
+    total[UNITS:] *= COUNT_WEIGHT
+    return total
+
+
+def _add_calls(
+    examples: Examples, model: Heads, active: NDArray[np.bool_], shape: Shape, total: _Exact
+) -> _Exact:
+    """Add the counts, the cues and the risk head to `total`, and return the sum for the tools' rows."""
+    rows, row_ticks = _whole(model.rows, FEATURE_SCALE)
+    shared, shared_ticks = _whole(model.cues, 255 * math.sqrt(CUES))
+    risk_head, risk_ticks = _whole(model.risk[None], FEATURE_SCALE)
     buffer = np.empty((BLOCK_EXAMPLES, shape.tool_features + RISK_FEATURES), np.float32)
+    of_rows = np.zeros(rows.shape)
     for block in examples.blocks:
         chosen = active[block.units]
         known = block.outcomes.any(axis=1) & chosen
@@ -56,18 +76,28 @@ def clipped_sum(examples: Examples, weights: Weights, active: NDArray[np.bool_])
         logits += _product(rows, for_tools.T).T.reshape(logits.shape) * row_ticks
         residuals = _tool_residuals(logits, block.answers)
         of_cues = (cues @ residuals[..., None]).sum(axis=(1, 3), dtype=np.float64)
-        shares = chosen * (1 - COUNT_WEIGHT**2) - known * (COUNT_WEIGHT**2 + RISK_SHARE)
+        shares = chosen * (1 - COUNT_WEIGHT**2 - REPLY_SHARE) - known * (COUNT_WEIGHT**2 + RISK_SHARE)
         residuals, of_cues = _clip(residuals, block.tool_products, of_cues, shares, CLIP)
-        shape.rows(total)[:] += _product(residuals.T, for_tools)
+        of_rows += _product(residuals.T, for_tools)
         shape.cues(total)[:] += of_cues.sum(axis=0)
 
         if known.any():
-            residuals = _risk_residuals(_product(for_risk, risk_head.T) * risk_ticks, block.outcomes)
+            residuals = _binary_residuals(_product(for_risk, risk_head.T) * risk_ticks, block.outcomes)
             no_cues = np.empty((len(known), 0))
             residuals, _ = _clip(residuals, block.risk_products, no_cues, known * RISK_SHARE, RISK_CLIP)
             shape.risk_head(total)[:] += _product(residuals.T, for_risk)[0]
-    total[:UNITS] /= _LEVELS * FEATURE_SCALE
-    total[UNITS:] *= COUNT_WEIGHT
+    return of_rows
+
+
+def _sum_replies(examples: Examples, model: Heads, active: NDArray[np.bool_]) -> _Exact:
+    head, ticks = _whole(model.reply, FEATURE_SCALE)
+    total = np.zeros(len(head))
+    for block in examples.replies:
+        features = block.features.reshape(-1, len(head)).astype(np.float32)
+        residuals = _binary_residuals(features @ head * ticks, block.replied)
+        shares = active[block.units] * block.weights**2 * REPLY_SHARE
+        residuals, _ = _clip(residuals, block.products, np.empty((len(shares), 0)), shares, REPLY_CLIP)
+        total += residuals[:, 0] @ features
     return total
 
 
@@ -87,7 +117,7 @@ def _product(left: Matrix, right: Matrix) -> Matrix:
 def _clip(
     residuals: Matrix, products: Matrix, built: _Exact, shares: NDArray[np.floating], clip: float
 ) -> tuple[Matrix, _Exact]:
-    """Scale each unit's gradient to a squared length of at most its share, and round it.
+    """Scale each conversation's gradient to a squared length of at most its share, and round it.
 
     The gradient is Σᵢ rᵢ⊗xᵢ, followed by the part in `built`. The result has a row for each example.
     """
@@ -122,7 +152,7 @@ def _tool_residuals(logits: Matrix, answers: NDArray[np.bool_]) -> Matrix:
     return residuals
 
 
-def _risk_residuals(logits: Matrix, outcomes: NDArray[np.int8]) -> Matrix:
+def _binary_residuals(logits: Matrix, outcomes: NDArray[np.int8]) -> Matrix:
     """The slope of -log P(the outcome) in the logit."""
     margins = outcomes * logits.reshape(outcomes.shape)
     wrong, right = _power(margins), _power(-margins)

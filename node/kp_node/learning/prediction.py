@@ -1,55 +1,87 @@
 """What one model's weights say about a batch of questions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_proto.advisor import Shape
+from kp_node.learning.context import Context
+from kp_node.learning.toolset import Toolset
+from kp_proto.advisor import RISK_FEATURES, Shape
 from kp_proto.layout import Weights
 
 Matrix = NDArray[np.float32]
 
 
-@dataclass(frozen=True)
-class Questions:
-    tools: tuple[str, ...]
+class Questions(NamedTuple):
+    """Each array is indexed by question first."""
+
     features: Matrix
     cues: Matrix
-    """Indexed by question, cue and tool."""
+    reply_features: Matrix | None
+
+    @classmethod
+    def of(cls, context: Context, toolset: Toolset) -> Self:
+        parts = context.features(toolset), context.cues(toolset), context.reply_features(toolset)
+        return cls(*(part[None] for part in parts))
+
+    @classmethod
+    def joined(cls, batches: Iterable[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
 
 
 @dataclass(frozen=True)
 class Prediction:
-    tools: tuple[str, ...]
     probabilities: Matrix
+    """Of each tool, given that the agent calls one."""
+    replies: Matrix | None
     risks: Matrix | None
-    """None when no known outcome has trained the model."""
+    """Like `replies`, None when nothing has trained that head."""
 
-    @classmethod
-    def of(cls, shape: Shape, weights: Weights, questions: Questions) -> Self:
-        for_tools, for_risk = np.hsplit(questions.features, [shape.tool_features])
-        cued = _select(shape.cues(weights) @ questions.cues, questions.tools, shape.tools)
-        risk_head = shape.risk_head(weights)
-        risks = sigmoid(for_risk @ risk_head) if risk_head.any() else None
-        return cls(shape.tools, softmax(for_tools @ shape.rows(weights).T + cued), risks)
-
-    def over(self, tools: Sequence[str]) -> Matrix:
-        """The probabilities of `tools`, with zero for those that the model does not know."""
-        return _select(self.probabilities, self.tools, tools)
+    def __getitem__(self, rows: NDArray[np.bool_]) -> "Prediction":
+        replies, risks = (None if part is None else part[rows] for part in (self.replies, self.risks))
+        return Prediction(self.probabilities[rows], replies, risks)
 
     def tempered(self, temperature: float | Matrix) -> Self:
         """The same ranking, less sure of itself if `temperature` is over 1."""
-        logits = np.log(self.probabilities.clip(min=np.finfo(np.float32).tiny))
-        return replace(self, probabilities=softmax(logits / np.asarray(temperature, np.float32)))
+        powers = self.probabilities ** np.asarray(1 / temperature, np.float32)
+        return replace(self, probabilities=powers / powers.sum(axis=1, keepdims=True))
 
 
-def _select(values: Matrix, tools: Sequence[str], wanted: Sequence[str]) -> Matrix:
-    columns = {tool: column for column, tool in enumerate(tools)}
-    padded = np.concatenate([values, np.zeros_like(values[:, :1])], axis=1)
-    return padded[:, [columns.get(tool, -1) for tool in wanted]]
+@dataclass(frozen=True)
+class Heads:
+    """A model's weights, with the prior added and a row for each column of a toolset."""
+
+    rows: Matrix
+    cues: Matrix
+    risk: Matrix
+    reply: Matrix
+
+    @classmethod
+    def of(cls, shape: Shape, weights: Weights, tools: Iterable[str], prior: Matrix) -> Self:
+        """The first rows are those of `tools`. Any others have only their prior.
+
+        Weights are learned on top of the prior, so it costs no budget and covers a tool that is new.
+        """
+        rows = np.zeros((len(prior), shape.tool_features), np.float32)
+        places = shape.places(tools)
+        rows[: len(places)] = shape.rows(weights)[places]
+        rows[:, : prior.shape[1]] += prior
+        return cls(rows, *(part(weights).copy() for part in (shape.cues, shape.risk_head, shape.reply_head)))
+
+    def logits(self, questions: Questions) -> Matrix:
+        logits: Matrix = questions.features[:, :-RISK_FEATURES] @ self.rows.T + self.cues @ questions.cues
+        return logits
+
+    def predict(self, questions: Questions) -> Prediction:
+        risks = replies = None
+        if self.risk.any():
+            risks = sigmoid(questions.features[:, -RISK_FEATURES:] @ self.risk)
+        if questions.reply_features is not None and self.reply.any():
+            replies = sigmoid(questions.reply_features @ self.reply)
+        return Prediction(softmax(self.logits(questions)), replies, risks)
 
 
 def softmax(logits: Matrix) -> Matrix:

@@ -1,7 +1,7 @@
 """The examples of a skill's conversations, held in memory. A conversation is featurised once."""
 
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from kp_node.home import Home
 from kp_node.learning.excluded_words import ExcludedWords
-from kp_node.learning.features import Examples, examples_of
+from kp_node.learning.features import Examples, examples_of, join
 from kp_node.learning.gradients import clipped_sum
 from kp_node.learning.recipe import Recipe
+from kp_node.learning.toolset import Toolset
 from kp_node.store import units
+from kp_proto.advisor import Shape
 from kp_proto.errors import ValidationError
 from kp_proto.units import ReasoningTrace
 
@@ -25,6 +27,8 @@ class TrainingSet:
     revisions: Mapping[int, int]
     """Each conversation that was read, and its revision then, in the order of the examples' positions."""
     examples: Examples
+    shape: Shape
+    """The shared model's, of whose tools the examples have those that are mapped."""
 
     @classmethod
     def read(cls, home: Home, recipe: Recipe, revisions: Mapping[int, int]) -> Self:
@@ -41,7 +45,9 @@ class TrainingSet:
             return []
 
         torch.set_num_threads(home.config.federation.cpu_threads)
-        return cls(revisions, examples_of(map(traces_of, revisions), recipe.shape, home.encoder))
+        tools = recipe.tools
+        toolset = Toolset.mapped(home.encoder, tools.model_names, tools.model, tools.mapping)
+        return cls(revisions, examples_of(map(traces_of, revisions), toolset), recipe.shape)
 
     def updated(self, kept: Container[int], added: "TrainingSet") -> "TrainingSet":
         """The conversations of this set that are kept, with those of `added` in place of any earlier ones."""
@@ -51,28 +57,14 @@ class TrainingSet:
         old = [-1 if unit in added.revisions else positions.get(unit, -1) for unit in self.revisions]
         new = [positions[unit] for unit in added.revisions]
         parts = [(self.examples, np.array(old, np.int64)), (added.examples, np.array(new, np.int64))]
-        return TrainingSet(revisions, join(parts))
+        return TrainingSet(revisions, join(parts), self.shape)
 
     def contributors(self) -> dict[int, int]:
         """The conversations that give an example, and their revisions. No other pays (promise 6)."""
         read = list(self.revisions.items())
-        return dict(read[position] for position in sorted(_units(self.examples)))
+        return dict(read[position] for position in self.examples.units.tolist())
 
     def clipped_sum(self, weights: NDArray[np.float32], roster: Container[int]) -> NDArray[np.float64]:
         """The sum over the roster's conversations of one vector each, of norm at most 1."""
         active = np.fromiter((unit in roster for unit in self.revisions), np.bool_)
-        return clipped_sum(self.examples, weights, active)
-
-
-def _units(examples: Examples) -> list[int]:
-    return [int(unit) for block in examples.blocks for unit in block.units]
-
-
-def join(parts: Sequence[tuple[Examples, NDArray[np.int64]]]) -> Examples:
-    blocks = []
-    for examples, positions in parts:
-        for block in examples.blocks:
-            if (kept := positions[block.units] >= 0).any():
-                whole = block if kept.all() else type(block)(*(array[kept] for array in vars(block).values()))
-                blocks.append(replace(whole, units=positions[whole.units]))
-    return replace(parts[0][0], blocks=blocks, unit_count=sum(int((new >= 0).sum()) for _, new in parts))
+        return clipped_sum(self.examples, weights, active, self.shape)

@@ -8,6 +8,11 @@ def withdrawals(db: Database, skill: str) -> int:
     return int(db.value("SELECT sum(count) FROM withdrawals WHERE skill IN (?, '')", (skill,)) or 0)
 
 
+def shared_version(db: Database, skill: str) -> int | None:
+    version: int | None = db.value("SELECT version FROM shared_models WHERE name = ?", (skill,))
+    return version
+
+
 def stored_label(db: Database, skill: str) -> str | None:
     """What the stored model learned from. Any change to one of those traces deletes it."""
     label: str | None = db.value("SELECT trained_on FROM local_models WHERE skill = ?", (skill,))

@@ -26,9 +26,13 @@ def send(client, skill, tool, count=1):
     return client.post(f"/v1/knowledge/batch?skill={skill}", json={"units": logs}).json()["results"]
 
 
-def test_the_api_advises_as_the_command_does(shared_node, tmp_path):
+def test_the_first_question_does_not_wait_and_then_the_api_advises_as_the_command_does(shared_node, tmp_path):
     store(shared_node.home, *(chat_log(number) for number in range(10)), skill="support")
-    answer = shared_node.client(skill="support").post("/v1/advise", json={"messages": MESSAGES})
+    client = shared_node.client(skill="support")
+    untrained = ask(client, None).json()
+    assert sorted(untrained["shortlist"]) == sorted(TOOLS)
+    wait_until(lambda: ask(client, None).json() != untrained)
+    answer = ask(client, None)
     questions = write_lines(tmp_path / "questions.jsonl", [{"messages": MESSAGES}])
     printed = node(shared_node.home.path, "advise", questions, "--skill", "support").stdout
     assert answer.json() == json.loads(printed)

@@ -91,7 +91,7 @@ def test_nothing_is_kept_for_a_skill_that_would_not_train(member, settings):
     member.preparations.advance()
     install(member.home, **settings)
     member.preparations.advance()
-    assert not held(member).revisions
+    assert not member.preparations._by_skill
 
 
 def test_the_first_round_is_not_due_before_new_features_are(member):

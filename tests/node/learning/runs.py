@@ -3,6 +3,8 @@
 import random
 
 from kp_node.intake.chat import steps_of, trace_of
+from kp_node.learning.toolset import Toolset
+from kp_proto.tools import Tool
 
 TASKS = {
     "refund my broken kettle": ("t0", "t1"),
@@ -12,6 +14,14 @@ TASKS = {
 }
 TOOLS = tuple(f"t{number}" for number in range(7))
 OPENINGS = ("hello", "please", "urgent", "good morning", "sorry to bother you", "quick question")
+
+
+def defined(names=TOOLS):
+    return [Tool(name) for name in names]
+
+
+def toolset_of(encoder, names=TOOLS):
+    return Toolset(encoder, defined(names))
 
 
 def user(text):
@@ -36,6 +46,7 @@ def generate(count, tasks=tuple(TASKS), labelled=False):
         unit(
             user(f"{chance.choice(OPENINGS)}, {task}"),
             *(message for tool in TASKS[task] for message in calls(tool)),
+            {"role": "assistant", "content": "That is done."},
             success=task != tasks[0] if labelled else None,
         )
         for task in chance.choices(tasks, k=count)
