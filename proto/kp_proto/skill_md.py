@@ -10,6 +10,7 @@ from yaml import MappingNode, Node, SequenceNode
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.front_matter import FrontMatter, entries_of, read_front_matter, text_of
 from kp_proto.levels import PrivacyLevel, Visibility
+from kp_proto.limits import MAX_TOOLS
 from kp_proto.names import NAME_RULE, is_name
 from kp_proto.skill_settings import (
     METADATA_PREFIX,
@@ -139,6 +140,8 @@ def _tool_problems(front: FrontMatter, entries: tuple[str, ...]) -> Iterator[str
         items = node.value if isinstance(node, SequenceNode) else [node]
         if not all(isinstance(item.value, str) for item in items):
             yield front.problem(node, "allowed-tools should list names; quote an entry that has a colon")
+        if len(set(map(_tool_name, entries))) > MAX_TOOLS:
+            yield front.problem(node, f"a skill has at most {MAX_TOOLS:,} tools; split it in two")
         if not all(is_name(name) for name in map(_tool_name, entries) if name):
             yield front.problem(node, f"a tool's name should be {NAME_RULE}")
 

@@ -16,7 +16,7 @@ _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]
 # Keys under which a request, a response or one entry of a list holds more definitions.
 _WRAPPERS = (
     *("tools", "functions", "functionDeclarations", "function_declarations"),
-    *("result", "toolConfig", "function", "custom", "toolSpec"),
+    *("result", "function", "custom", "toolSpec"),
 )
 _SCHEMA_KEYS = (
     *("parameters", "input_schema", "inputSchema"),
@@ -107,6 +107,8 @@ def _definitions(node: object, place: str, depth: int) -> Iterator[tuple[str, To
         yield where, _tool({"name": node}, where)
     elif not isinstance(node, dict):
         raise ValidationError(f"{where}: should be a tool definition, or a list of them")
+    elif isinstance(bedrock := node.get("toolConfig"), dict) and "tools" in bedrock:
+        yield from _definitions(bedrock, f"{place}.toolConfig".lstrip("."), depth + 1)
     elif wrappers := [key for key in _WRAPPERS if isinstance(node.get(key), list | dict)]:
         for key in wrappers:
             yield from _definitions(node[key], f"{place}.{key}".lstrip("."), depth + 1)
@@ -137,4 +139,14 @@ def _tool(node: dict[str, Any], where: str) -> Tool:
         schema = schema["json"]
     if not isinstance(schema, dict):
         raise ValidationError(f"{where}: the parameters of {node['name']!r} should be a JSON Schema object")
+    if _depth(schema) > MAX_NESTING:
+        raise ValidationError(f"{where}: the parameters are nested more than {MAX_NESTING} levels deep")
     return Tool(node["name"], description, schema)
+
+
+def _depth(value: object) -> int:
+    depth, level = 0, [value]
+    while level := [item for item in level if isinstance(item, dict | list)]:
+        depth += 1
+        level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
+    return depth

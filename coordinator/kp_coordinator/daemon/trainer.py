@@ -90,7 +90,11 @@ class Trainer:
         request, cycle, error, report = attempt.request, attempt.cycle, attempt.error, None
         with self._database.transaction():
             before = models.find(self._database, request.model).version
-            if cycle and (record := drafts.publish(self._database, request.id, cycle.draft())):
+            if cycle and (
+                record := drafts.publish(
+                    self._database, request.id, cycle.draft(), learned=cycle.had_usable_data
+                )
+            ):
                 report = Report(
                     model=request.model,
                     version=record.version,

@@ -48,10 +48,11 @@ def starting_weights(database: Database, model: str, shape: Shape) -> Weights | 
     return shape.carry_over(old, old.decode(weights))
 
 
-def publish(database: Database, cycle: int, draft: Draft) -> models.Record | None:
+def publish(database: Database, cycle: int, draft: Draft, *, learned: bool = True) -> models.Record | None:
     """Account for the cycle in the timetable, and publish its model if it has got far enough.
 
-    Returns the current version then. That is the earlier one if the cycle changed nothing.
+    Returns the current version then. If the cycle `learned` nothing and the tools are the same, that is the
+    one that the model already had.
     """
     with database.transaction():
         database.execute("DELETE FROM drafts WHERE cycle = ?", [cycle])
@@ -67,7 +68,7 @@ def publish(database: Database, cycle: int, draft: Draft) -> models.Record | Non
             )
         elif draft.weights is not None:
             database.execute("DELETE FROM held_drafts WHERE model = ?", [name])
-            record = _publish_if_changed(database, name, draft, draft.weights)
+            record = _publish_if_changed(database, name, draft, draft.weights, learned or bool(held))
         # A cycle that stopped in its first half has left most of the budget for the next slot.
         if 2 * draft.rounds > draft.planned_rounds:
             timetable.note_spending(database, name, datetime.fromisoformat(row["requested_at"]), draft.signal)
@@ -81,9 +82,11 @@ def publish_orphans(database: Database) -> None:
             _log.info("%s: published version %d from an interrupted cycle", record.model, record.version)
 
 
-def _publish_if_changed(database: Database, name: str, draft: Draft, weights: bytes) -> models.Record:
+def _publish_if_changed(
+    database: Database, name: str, draft: Draft, weights: bytes, learned: bool
+) -> models.Record:
     last, shape = models.latest(database, name), draft.shape
-    if last and (tuple(last.tools), last.encoder, last.weights) == (shape.tools, shape.encoder, weights):
+    if last and not learned and (tuple(last.tools), last.encoder) == (shape.tools, shape.encoder):
         return models.history(database, name)[0]
     lost, notes = _changes(last, shape)
     if lost:

@@ -14,8 +14,9 @@ from kp_node.boundary.accounting import noise_sources
 from kp_node.boundary.conditions import pinning_problem
 from kp_node.home import Home
 from kp_node.sharing.timetable import next_release
-from kp_node.skills import changes, inbox
-from kp_node.store import doubts, facts, membership, models, peers, pool, spans, units
+from kp_node.skills import changes
+from kp_node.skills.readiness import Readiness, readiness_of
+from kp_node.store import doubts, facts, membership, models, peers, pool, posted_skills, spans, units
 from kp_node.store.skills import describe
 from kp_proto.levels import PrivacyLevel
 from kp_runtime.files import daemon_is_running
@@ -37,7 +38,7 @@ def node_status(home: Home) -> dict[str, Any]:
         "encoder": home.encoder_id,
         **federation_status(home),
         "skills": len(skills.installed),
-        "pending_skills": inbox.count(db),
+        "pending_skills": posted_skills.count(db),
         "units": dict(by_level),
         "units_without_skill": sum(row["units"] for row in counts if row["skill"] not in skills.installed),
         "private_by_doubt": [
@@ -71,6 +72,15 @@ def node_status(home: Home) -> dict[str, Any]:
     }
 
 
+def sharing_readiness(home: Home) -> dict[str, Readiness]:
+    """Of each skill that lets anything leave. It reads recent traces, so `node_status` leaves it out."""
+    return {
+        name: readiness_of(home, name)
+        for name, entry in home.skills().installed.items()
+        if entry.policy.sends_gradients or entry.policy.sends_patterns
+    }
+
+
 def skill_statuses(home: Home) -> list[dict[str, Any]]:
     installed = home.skills().installed
     stored: dict[str, dict[str, int]] = defaultdict(dict)
@@ -93,7 +103,7 @@ def skill_statuses(home: Home) -> list[dict[str, Any]]:
 def pending_skills(home: Home) -> list[dict[str, Any]]:
     """Each posted skill, with the policy that it would have."""
     described = []
-    for posted in inbox.pending(home.db):
+    for posted in posted_skills.pending(home.db):
         change = changes.of_replacement(home, posted.text)
         after = change.after if change else describe(posted.text, Ceiling(), home.config.privacy)
         effect = change and changes.effect_of(home, change)

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from dataclasses import asdict
 from typing import Annotated
 
 import typer
@@ -81,11 +82,12 @@ def mcp(
 @app.command()
 def status(context: typer.Context, as_json: JsonOption = False) -> None:
     """Show what the node holds, what it has spent and whom it trusts."""
-    from kp_node.admin.status import node_status
+    from kp_node.admin.status import node_status, sharing_readiness
 
-    state = node_status(open_home(context))
+    home = open_home(context)
+    state, readiness = node_status(home), sharing_readiness(home)
     if as_json:
-        print_json(state)
+        print_json(state | {"readiness": {skill: asdict(found) for skill, found in readiness.items()}})
         return
     peers, spent, api = state["peers"], state["epsilon_spent"], state["api"]
     releases = state["next_releases"]
@@ -120,6 +122,9 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
     )
     if problem := state["coordinator_problem"]:
         say(f"The last call to the coordinator: {problem}")
+    for skill, found in readiness.items():
+        for line in found.lines(skill):
+            say(line)
     if state["cycle_skipped"]:
         say(f"The coordinator's last slot was skipped: {state['cycle_skipped']}")
     for skill, reason in state["releases_skipped"].items():

@@ -63,6 +63,3 @@ def _take(db: Database, which: str, event: Event) -> PostedSkill:
     posted_skills.delete(db, posted.id)
     journal.record(db, event, posted.id, {"agent": posted.agent})
     return posted
-
-
-count, pending = posted_skills.count, posted_skills.pending

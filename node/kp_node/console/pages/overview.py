@@ -4,7 +4,7 @@ from collections import Counter
 
 from starlette.responses import Response
 
-from kp_node.admin.status import node_status
+from kp_node.admin.status import node_status, sharing_readiness
 from kp_node.audit import entries, lines
 from kp_node.audit.selection import Filter
 from kp_node.audit.states import Evidence
@@ -31,6 +31,7 @@ def show(visit: Visit) -> Response:
     return visit.page(
         "overview",
         status=node_status(visit.home),
+        skills_ready=sharing_readiness(visit.home),
         traces=sum(by_skill.values(), Counter[str]()),
         without_skill=sum(levels.total() for skill, levels in by_skill.items() if skill not in installed),
         held=held,
