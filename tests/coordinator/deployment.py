@@ -39,7 +39,8 @@ class Deployment:
     def spawn(self, *arguments, stderr=subprocess.PIPE):
         source = "import datetime\n"
         for name, value in self.constants.items():
-            source += f"import kp_coordinator.{name.rpartition('.')[0]}; kp_coordinator.{name} = {value}\n"
+            path = name if name.startswith("kp_") else f"kp_coordinator.{name}"
+            source += f"import {path.rpartition('.')[0]}; {path} = {value}\n"
         source += "from kp_coordinator.cli import main; main()"
         process = subprocess.Popen(
             [sys.executable, "-c", source, "--home", self.path, *map(str, arguments)],

@@ -75,7 +75,7 @@ def is_closed(connection):
 
 
 def test_slow_and_idle_strangers_are_cut_off_and_members_are_not(deployment, background):
-    deployment.constants = {"transport.connections.MAX_STRANGER_SECONDS": "2"}
+    deployment.constants = {"kp_runtime.connections.MAX_STRANGER_SECONDS": "2"}
     member = Scripted(deployment.init().start().invite("org")).enrol().activate()
     parked = background(member.pull)
 
@@ -90,8 +90,8 @@ def test_slow_and_idle_strangers_are_cut_off_and_members_are_not(deployment, bac
 
 def test_strangers_displace_only_each_other(deployment, federate):
     deployment.constants = {
-        "transport.connections.MAX_STRANGER_SECONDS": "600",
-        "transport.connections.MAX_STRANGER_CONNECTIONS": "8",
+        "kp_runtime.connections.MAX_STRANGER_SECONDS": "600",
+        "kp_runtime.connections.MAX_STRANGER_CONNECTIONS": "8",
     }
     federate(deployment.init().start(), 3)
     deployment.add_model("a")

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-import resource
 import signal
 import time
 import traceback
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 
 from kp_coordinator.base.authority import Authority
@@ -27,6 +26,7 @@ from kp_coordinator.transport.rpc.membership import Membership
 from kp_coordinator.transport.rpc.pool import Pool
 from kp_coordinator.transport.rpc.witness import witness_handler
 from kp_proto.errors import KPError
+from kp_runtime.connections import raise_open_file_limit
 from kp_runtime.sqlite import sqlite3
 from kp_runtime.supervisor import Supervisor
 
@@ -48,10 +48,7 @@ def serve(home: Home, *, until_idle: bool = False) -> None:
     async def main() -> None:
         await _Daemon(home).serve(until_idle)
 
-    # The usual soft limit of 1,024 open files is too few for a large federation's connections.
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError):  # macOS refuses its own hard limit
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    raise_open_file_limit()
     asyncio.run(main())
 
 

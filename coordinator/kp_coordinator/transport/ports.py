@@ -1,7 +1,6 @@
 """The two ports that members dial, both on the running event loop, and their certificate."""
 
 import logging
-import socket
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -13,9 +12,9 @@ from starlette.types import ASGIApp
 from kp_coordinator.base.authority import Authority
 from kp_coordinator.base.listening import endpoint, listen
 from kp_coordinator.base.settings import CoordinatorSettings
-from kp_coordinator.transport.connections import GRACE_SECONDS, serving
 from kp_proto.errors import PortError
-from kp_proto.limits import MAX_MESSAGE_BYTES, MAX_STRANGER_SECONDS
+from kp_proto.limits import MAX_MEMBER_CONNECTIONS, MAX_MESSAGE_BYTES, MAX_STRANGER_SECONDS
+from kp_runtime.connections import GRACE_SECONDS, serving
 
 _RPC_OPTIONS = {
     "grpc.so_reuseport": 0,
@@ -76,5 +75,4 @@ def fleet_port(
     settings: CoordinatorSettings, certificate: ServerCertificate, app: ASGIApp
 ) -> AbstractAsyncContextManager[None]:
     listener = listen(settings, "fleet_port")
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # connections inherit it
-    return serving(listener, app, certificate.context, settings.round_timeout_seconds)
+    return serving(listener, app, certificate.context, settings.round_timeout_seconds, MAX_MEMBER_CONNECTIONS)

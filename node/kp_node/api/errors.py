@@ -20,10 +20,10 @@ from kp_proto.errors import (
     ProtocolError,
     RateLimitError,
     SanitizationError,
+    TooLargeError,
     UnreachableError,
     ValidationError,
 )
-from kp_proto.errors import TooLargeError as TooLargeError
 from kp_proto.limits import MAX_ISSUES
 from kp_runtime.sqlite import sqlite3
 

@@ -15,7 +15,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from kp_node.api.errors import TooLargeError, UnavailableError, WrongMethodError, presentable
+from kp_node.api.errors import UnavailableError, WrongMethodError, presentable
 from kp_node.api.guard import CONSOLE
 from kp_node.base import actors
 from kp_node.console import rendering
@@ -39,7 +39,7 @@ from kp_node.console.visit import Handler, Visit
 from kp_node.console.warming import warm_up
 from kp_node.home import Home
 from kp_node.store import console_sessions
-from kp_proto.errors import AuthenticationError, ForbiddenError, KPError, NotFoundError
+from kp_proto.errors import AuthenticationError, ForbiddenError, KPError, NotFoundError, TooLargeError
 from kp_proto.limits import MAX_FORM_BYTES, MAX_FORM_SECONDS
 
 _SIGN_OUT = "/sign-out"

@@ -10,13 +10,13 @@ from kp_node.boundary.credentials import renew_if_due
 from kp_node.boundary.flower.fleet import Fleet
 from kp_node.boundary.preparation import Preparations
 from kp_node.boundary.rpc import Coordinator
-from kp_node.daemon.supervisor import Progress
 from kp_node.home import Home
 from kp_node.sharing.catching_up import catch_up
 from kp_node.store import facts, membership
 from kp_node.store.membership import Membership
 from kp_proto.clock import timestamp
 from kp_runtime import scheduler
+from kp_runtime.supervisor import Progress
 
 log = logging.getLogger(__name__)
 

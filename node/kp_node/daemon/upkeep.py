@@ -6,12 +6,12 @@ import time
 from datetime import timedelta
 
 from kp_node.boundary import ledger
-from kp_node.daemon.supervisor import Progress
 from kp_node.erasure import forgetting
 from kp_node.home import Home
 from kp_node.ingest.assembly import assemble_due
 from kp_node.store import facts, journal, journal_checks
 from kp_node.store.expiry import Clock
+from kp_runtime.supervisor import Progress
 
 log = logging.getLogger(__name__)
 _journal_log = logging.getLogger("kp_node.journal")
