@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypedDict, 
 
 from kp_node.client.capture import Capture
 from kp_node.client.connection import Connection
+from kp_node.client.open_conversations import finish_runs
 from kp_node.client.questions import Questions, post
 from kp_node.client.sender import sender_for
 from kp_node.client.steps import Labels
@@ -120,6 +121,7 @@ class Client(_Base):
 
     def flush(self: _Base, timeout: float = 10) -> bool:
         """Try to deliver what was captured or spooled. Returns whether nothing is left waiting."""
+        finish_runs(lambda conversation: conversation.connection.identity == self._connection.identity)
         return sender_for(self._connection).flush(timeout)
 
     def close(self: _Base) -> None:

@@ -63,6 +63,12 @@ def test_record_search_and_advise(shared_node, transport):
             )
             assert found["metadata"]["privacy_level"] == "federated"
             assert (await call(client, "advise", messages=messages[:1]))["tools"][0]["name"] == "lookup"
+            await call(client, "advise", conversation_id="talk", new_messages=messages[:1])
+            advice = await call(client, "advise", conversation_id="talk", new_messages=messages[1:3], limit=1)
+            whole = await call(client, "advise", messages=messages[:3], limit=1, coverage=1)
+            assert advice.keys() == whole.keys() >= {"shortlist", "reply_probability"}
+            assert len(advice["tools"]) == 1 and set(advice["shortlist"]) <= set(whole["shortlist"])
+            assert (await call(client, "advise", conversation_id="talk", limit=1))["tools"] == whole["tools"]
             assert "NOT_FOUND" in await refusal(client, "advise", messages=[], skill="unknown")
             for tool, arguments in (
                 ("advise", {"skill": "SECRET"}),
