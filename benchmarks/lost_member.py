@@ -137,9 +137,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         with ExitStack() as stack:
             skill = Federation(options, original := Path(scratch) / "original", stack).set_up()
-        for scenario in options.scenario or SCENARIOS:
+        for number, scenario in enumerate(options.scenario or SCENARIOS):
             with ExitStack() as stack:
-                folder = shutil.copytree(original, Path(scratch) / scenario)
+                folder = shutil.copytree(original, Path(scratch) / str(number))
                 print(json.dumps(Federation(options, folder, stack).play(scenario, skill)), flush=True)
 
 
