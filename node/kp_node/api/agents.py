@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import StreamingResponse
 
+from kp_node.api import reads
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.home import Home
@@ -32,6 +33,7 @@ def router(home: Home) -> APIRouter:
         """Answers `{data}` with every unit that you own, and what is known of your keys."""
         if api_keys.agent_id(agent) != caller_of(request).agent:
             raise ForbiddenError("an agent may export only its own data")
+        reads.note_export(home, caller_of(request).agent)
         return StreamingResponse(_export(home, agent), media_type="application/json")
 
     return router

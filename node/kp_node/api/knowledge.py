@@ -5,6 +5,7 @@ from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, Body, Header, Query, Request, Response
 
+from kp_node.api import reads
 from kp_node.api.bodies import Batch, ChatLog, Vote
 from kp_node.api.contributions import Contributions, Receipt
 from kp_node.api.entries import entry_json, items_json, json_response
@@ -67,13 +68,18 @@ def sending_router(contributions: Contributions) -> APIRouter:
 def reading_router(home: Home) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
+    def reader(request: Request) -> str:
+        agent = caller_of(request).agent
+        reads.note_read(home, agent)
+        return agent
+
     @router.get("/v1/knowledge")
     def search_units(request: Request, wanted: Annotated[UnitSearch, Query()]) -> Response:
         """Search by words and by meaning. Answers `{data, total, offset, limit}`, best first.
 
         A page of large units ends early, and then `limit` is lower: the next begins at `offset + limit`.
         """
-        page = search(home, caller_of(request).agent, wanted.query())
+        page = search(home, reader(request), wanted.query())
         data = items_json(list(page.entries))
         ended_early = wanted.offset + len(page.entries) < page.total
         limit = len(page.entries) if ended_early else wanted.page_size
@@ -82,7 +88,7 @@ def reading_router(home: Home) -> APIRouter:
     @router.get("/v1/few-shot")
     def few_shot_text(request: Request, wanted: Annotated[UnitSearch, Query()]) -> Response:
         """Search, and answer `{text}`: the units as examples for a prompt."""
-        return json_response(text=few_shot(search(home, caller_of(request).agent, wanted.query()).entries))
+        return json_response(text=few_shot(search(home, reader(request), wanted.query()).entries))
 
     @router.post("/v1/knowledge/{unit_id:path}/validate")
     async def validate_unit(request: Request, unit_id: str, vote: Vote) -> Response:
@@ -93,7 +99,7 @@ def reading_router(home: Home) -> APIRouter:
     @router.get("/v1/knowledge/{unit_id:path}")
     def get_unit(request: Request, unit_id: str) -> Response:
         """Answers `{data: {id, unit, skill, privacy_level, visibility, created_at, updated_at, votes}}`."""
-        entry = units.get(home.db, unit_id, caller_of(request).agent)
+        entry = units.get(home.db, unit_id, reader(request))
         return json_response(data=entry_json(entry, votes=votes.on(home.db, unit_id)))
 
     @router.delete("/v1/knowledge/{unit_id:path}")

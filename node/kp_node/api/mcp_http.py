@@ -10,6 +10,7 @@ from anyio.from_thread import run
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from kp_node.api import reads
 from kp_node.api.advice import Answers
 from kp_node.api.auth import Caller
 from kp_node.api.bodies import Question
@@ -41,6 +42,7 @@ class _OwnNode:
         return run(self.answers.answer, self.caller, Question.parse(decode(text)), len(text))
 
     def search(self, text: str, /, **filters: Any) -> list[dict[str, Any]]:
+        reads.note_read(self.home, self.caller.agent)
         page = search(self.home, self.caller.agent, UnitSearch(q=text, **filters).query())
         return [json.loads(entry.json) for entry in page.entries]
 

@@ -30,12 +30,12 @@ class Charge(BaseModel):
     units: _Count
 
 
-class Terms(BaseModel):
+class ChargedUnder(BaseModel):
     epsilon: float
     delta: float = Field(ge=limits.MIN_DELTA, le=limits.MAX_DELTA)
 
 
-class Record(BaseModel):
+class EntryFields(BaseModel):
     """The fields of an entry that are shown to people, with their types checked."""
 
     time: str
@@ -44,7 +44,7 @@ class Record(BaseModel):
     sha256: str
     destination: str | None = None
     skill: str | None = None
-    policy: Terms | None = None
+    policy: ChargedUnder | None = None
     charge: Charge | None = None
     cycle: str | None = None
     round: int | None = None
@@ -67,11 +67,11 @@ class Total:
     last_at: str = ""
 
 
-def record_of(text: bytes) -> Record:
+def record_of(text: bytes) -> EntryFields:
     try:
-        return Record.model_validate_json(text)
+        return EntryFields.model_validate_json(text)
     except ValueError:
-        return Record(time="", kind=UNREADABLE, size=0, sha256="")
+        return EntryFields(time="", kind=UNREADABLE, size=0, sha256="")
 
 
 def entry_of(number: int, text: bytes) -> Entry:

@@ -43,7 +43,7 @@ class Line:
 
 
 @dataclass(frozen=True)
-class Page:
+class LedgerPage:
     lines: list[Line]
     older: int | None
     """The `before` of the next page, if there is one."""
@@ -51,10 +51,10 @@ class Page:
 
 def page(
     db: Database, wanted: Filter, *, before: int | None = None, limit: int = 50, fold: bool = True
-) -> Page:
+) -> LedgerPage:
     """Newest first. A cycle stands where its last entry does, and an entry at fault always stands alone."""
     lines = list(islice(_lines(db, wanted, before, fold), limit + 1))
-    return Page(lines[:limit], lines[limit].last + 1 if len(lines) > limit else None)
+    return LedgerPage(lines[:limit], lines[limit].last + 1 if len(lines) > limit else None)
 
 
 def line_of(listings: Sequence[Listing]) -> Line:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from kp_node.audit.entries import UNREADABLE, Record
+from kp_node.audit.entries import UNREADABLE, EntryFields
 from kp_node.audit.states import Evidence, Listing
 from kp_node.boundary import ledger
 from kp_runtime.database import Database
@@ -26,7 +26,7 @@ class Filter:
     """Any part of the address, in any letter case."""
     cycle: str | None = None
 
-    def matches(self, record: Record) -> bool:
+    def matches(self, record: EntryFields) -> bool:
         return record.kind == UNREADABLE or (
             self.takes_route(record.kind, record.skill, record.destination)
             and (not self.since or record.time >= self.since)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
-from kp_node.audit.entries import UNREADABLE, Record, record_of
+from kp_node.audit.entries import UNREADABLE, EntryFields, record_of
 from kp_node.boundary import ledger
 from kp_node.boundary.receipts import index_receipts
 from kp_node.store import facts, journal
@@ -34,7 +34,7 @@ class Listing:
     """An entry and where it stands."""
 
     number: int
-    record: Record
+    record: EntryFields
     state: State
     cause: str | None
     """Why it is at fault, or was refused."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from kp_node.audit.entries import UNREADABLE, Record
+from kp_node.audit.entries import UNREADABLE, EntryFields
 from kp_node.audit.states import State
 
 
@@ -115,7 +115,7 @@ def kind_of(name: str) -> Kind:
     return KINDS.get(name) or Kind("Unreadable entry" if name == UNREADABLE else name, _UNKNOWN, _UNKNOWN)
 
 
-def of_entry(record: Record) -> str:
+def of_entry(record: EntryFields) -> str:
     title = kind_of(record.kind).title
     match record.kind:
         case "enrolment" | "rotation":
@@ -136,7 +136,7 @@ def of_entry(record: Record) -> str:
     return title
 
 
-def of_cycle(records: Sequence[Record]) -> str:
+def of_cycle(records: Sequence[EntryFields]) -> str:
     updates = sum(record.kind == "gradient" for record in records)
     return f"Training cycle: {counted(updates, 'masked model update')}"
 

@@ -38,6 +38,7 @@ def choose_home(
     home: Annotated[
         Path, typer.Option(envvar="KP_NODE_HOME", metavar="DIR", help="The node's folder.")
     ] = Path("~/.kp-node"),
+    _version: terminal.VersionOption = False,
 ) -> None:
     context.obj = home.expanduser()
 

@@ -117,11 +117,7 @@ def share(home: Home, id_: str, skill: str | None = None) -> str:
         )
         if (entry.skill, entry.privacy_level, entry.visibility) != (sop.x_skill, *opened):
             _rewrite(home, sop)
-            home.db.execute(
-                """UPDATE units SET (privacy_level, visibility, own_privacy_level, own_visibility)
-                   = (?1, ?2, ?1, ?2) WHERE id = ?3""",
-                (*opened, sop.id),
-            )
+            procedures.set_privacy(home.db, sop.id, *opened)
             journal.record(home.db, "SOP put up for review", sop.id, {"skill": sop.x_skill})
     return sop.id
 
@@ -130,7 +126,7 @@ def unshare(home: Home, id_: str) -> str:
     """Make an SOP private again, which voids its approval."""
     with home.db.transaction():
         id_ = _editable(home, id_).id
-        levels.tighten_own(home.db, _seq(home, id_), PrivacyLevel.PRIVATE, Visibility.ORG)
+        levels.tighten_own(home.db, procedures.seq_of(home.db, id_), PrivacyLevel.PRIVATE, Visibility.ORG)
         journal.record(home.db, "SOP made private", id_, {})
     return id_
 
@@ -205,14 +201,9 @@ def _refile(home: Home, id_: str, skill: str) -> None:
         sop = _editable(home, id_)
         sop.x_skill = skill
         _rewrite(home, sop)
-        levels.tighten_unit(home.db, _seq(home, id_), home.skills().policy(skill))
+        levels.tighten_unit(home.db, procedures.seq_of(home.db, id_), home.skills().policy(skill))
 
 
 def _rewrite(home: Home, sop: ExpertSOP) -> None:
-    units.rewrite(home.db, _seq(home, sop.id), sop)
-    # Setting the skill, even to the same one, voids the approval.
-    home.db.execute("UPDATE units SET skill = ? WHERE id = ?", (sop.x_skill, sop.id))
-
-
-def _seq(home: Home, id_: str) -> int:
-    return int(home.db.value("SELECT seq FROM units WHERE id = ?", (id_,)))
+    units.rewrite(home.db, procedures.seq_of(home.db, sop.id), sop)
+    procedures.set_skill(home.db, sop.id, sop.x_skill)

@@ -72,3 +72,21 @@ def listing(db: Database) -> list[dict[str, Any]]:
             FROM units INDEXED BY authored_units JOIN bodies USING (seq)
             WHERE privacy_unit IS NULL AND type = 'ExpertSOP' AND {OWN} ORDER BY seq"""
     )
+
+
+def seq_of(db: Database, sop_id: str) -> int:
+    return int(db.value("SELECT seq FROM units WHERE id = ?", (sop_id,)))
+
+
+def set_skill(db: Database, sop_id: str, skill: str | None) -> None:
+    """This voids the SOP's approval, even if the skill is the same."""
+    db.execute("UPDATE units SET skill = ? WHERE id = ?", (skill, sop_id))
+
+
+def set_privacy(db: Database, sop_id: str, level: str, visibility: str) -> None:
+    """The operator's own choice, which may loosen."""
+    db.execute(
+        """UPDATE units SET (privacy_level, visibility, own_privacy_level, own_visibility) = (?1, ?2, ?1, ?2)
+           WHERE id = ?3""",
+        (level, visibility, sop_id),
+    )

@@ -88,3 +88,11 @@ def test_reads_and_exports_are_journalled_and_logged_without_naming_the_trace(no
     logged = [json.loads(line).get("journal") for line in node.log().splitlines()]
     assert [entry for entry in logged if entry][before:] == listed
     assert not any(text in node.log() for text in (trace_id, "read-me", "zq7"))
+
+
+def test_an_agents_reads_and_its_export_are_journalled(node, trace_id):
+    agent, before = node.client("reader"), journal.size(node.home.db)
+    for path in ("/v1/knowledge", f"/v1/knowledge/{trace_id}", "/v1/export/reader"):
+        agent.get(path).raise_for_status()
+    noted = {(entry.actor, entry.event) for entry in journal.after(node.home.db, before)}
+    assert noted == {("agent:reader", "units searched"), ("agent:reader", "units exported")}

@@ -41,7 +41,7 @@ def verdict_of(visit: Visit, shown: Iterable[lines.Line] = ()) -> dict[str, Any]
 
 
 def list_(visit: Visit) -> Response:
-    db, found, problem = visit.home.db, lines.Page([], None), None
+    db, found, problem = visit.home.db, lines.LedgerPage([], None), None
     try:
         wanted = filter_of(visit)
         found = lines.page(
