@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
-import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -22,12 +21,12 @@ class Meanings:
 
     @classmethod
     def of(cls, rows: NDArray[np.int8]) -> "Meanings":
-        squares = np.asarray(numkong.dot(rows, rows), np.float32).reshape(-1)
+        squares = vectors.products(rows, rows).astype(np.float32)
         return cls(rows, np.reciprocal(np.sqrt(np.maximum(squares, 1))))
 
     def cosines(self, query: "Meanings") -> NDArray[np.float32]:
         """Products of whole numbers are exact, so equal units get equal scores wherever they stand."""
-        cosines = np.asarray(numkong.dot(self.rows, query.rows[0]), np.float32).reshape(-1)
+        cosines = vectors.products(self.rows, query.rows[0]).astype(np.float32)
         cosines *= self.scales * query.scales[0]
         return cosines
 

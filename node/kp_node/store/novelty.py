@@ -1,14 +1,14 @@
 """How unlike the last 1,000 traces a new one is.
 
 A trace is compared only with traces that all of its readers may read, so a score says nothing about another
-agent's private work. Vectors are small whole numbers, whose products are exact in float32: a score does not
+agent's private work. Vectors are small whole numbers, whose products are exact: a score does not
 depend on batching, on the process or on the machine.
 """
 
+import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kp_node.base.quality import FIRST_NOVELTY
 from kp_node.store import vectors
@@ -27,20 +27,25 @@ class _Ring:
             "SELECT seq FROM units WHERE type = 'ReasoningTrace' AND audience = ? ORDER BY seq DESC LIMIT ?"
         )
         seqs = sorted(seq for (seq,) in db.execute(query, (audience, WINDOW)))
+        self.is_empty = not seqs
         self.seqs = np.zeros(WINDOW, np.int64)
         self.seqs[: len(seqs)] = seqs
-        self._vectors = np.zeros((WINDOW, width), np.float32)
+        self._vectors = np.zeros((WINDOW, width), np.int8)
         self._vectors[: len(seqs)] = vectors.read(db, seqs, width)
-        self._squares = np.einsum("ij,ij->i", self._vectors, self._vectors).astype(np.float64)
+        self._squares = np.maximum(vectors.products(self._vectors, self._vectors), 1)
 
     def put(self, slot: int, seq: int, vector: Vector) -> None:
-        self.seqs[slot], self._vectors[slot] = seq, vector
-        self._squares[slot] = self._vectors[slot] @ self._vectors[slot]
+        self.seqs[slot], self._vectors[slot], self.is_empty = seq, vector, False
+        self._squares[slot] = max(vectors.square(vector), 1)
 
-    def cosines(self, vector: NDArray[np.float32]) -> NDArray[np.float64]:
-        lengths = np.sqrt(np.maximum(self._squares * float(vector @ vector), 1))
-        cosines: NDArray[np.float64] = self._vectors @ vector / lengths
-        return cosines
+    def closest(self, vector: Vector, oldest: int, without: int) -> float:
+        """The highest cosine among the traces from `oldest` on, or -inf if there are none."""
+        lengths = np.sqrt(self._squares * max(vectors.square(vector), 1))
+        compared = self.seqs >= oldest
+        if without:
+            compared &= self.seqs != without
+        cosines = vectors.products(self._vectors, vector) / lengths
+        return float(np.maximum.reduce(cosines, where=compared, initial=-math.inf))
 
 
 class Recent:
@@ -63,13 +68,11 @@ class Recent:
 
     def novelty(self, vector: Vector, audience: str, without: int = 0) -> float:
         rings = [self._ring(name, len(vector)) for name in {"", audience}]
-        seqs = np.concatenate([ring.seqs for ring in rings])
-        oldest = np.partition(seqs, -WINDOW)[-WINDOW] if audience else 0
-        compared = (seqs >= max(oldest, 1)) & (seqs != without)
-        if not compared.any():
-            return FIRST_NOVELTY
-        cosines = np.concatenate([ring.cosines(vector.astype(np.float32)) for ring in rings])
-        return min(1.0, max(0.0, 1 - float(cosines[compared].max())))
+        rings, oldest = [ring for ring in rings if not ring.is_empty], 1
+        if len(rings) > 1:
+            oldest = max(np.partition(np.concatenate([ring.seqs for ring in rings]), -WINDOW)[-WINDOW], 1)
+        closest = max((ring.closest(vector, oldest, without) for ring in rings), default=-math.inf)
+        return FIRST_NOVELTY if closest == -math.inf else min(1.0, max(0.0, 1 - closest))
 
     def append(self, seq: int, vector: Vector, audience: str) -> None:
         self._changed = True

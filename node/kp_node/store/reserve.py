@@ -9,12 +9,12 @@ from kp_proto.limits import MIB
 
 _NAME = "node.reserve"
 _LEAST, _MOST = MIB, 256 * MIB
-_SHARE = 8
+_SHARE = 16
 _SHORT = 32 * MIB
 
 
 def keep(database: Path) -> None:
-    """Hold an eighth of the database's size, if the disk can spare it."""
+    """Hold a sixteenth of the database's size, if the disk can spare it."""
     path = database.with_name(_NAME)
     with suppress(OSError):
         wanted = min(max(database.stat().st_size // _SHARE, _LEAST), _MOST)

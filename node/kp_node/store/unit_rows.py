@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kp_node.base.policy import Policy
+from kp_node.store.sealing import new_key, seal
 from kp_node.store.units import log_id_of
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_proto.units import Unit
@@ -54,7 +55,9 @@ def insert(
         ),
     )
     seq = inserted.lastrowid or 0
-    db.execute("INSERT INTO bodies VALUES (?, ?)", (seq, unit.to_json()))
+    key = new_key()
+    db.execute("INSERT INTO body_keys VALUES (?, ?)", (seq, key))
+    db.execute("INSERT INTO sealed_bodies VALUES (?, ?)", (seq, seal(key, unit.to_json())))
     return seq
 
 

@@ -1,7 +1,5 @@
 """The text by which a unit is found. System prompts are left out, since every run of an agent shares one."""
 
-from collections.abc import Iterator
-
 from kp_proto.units import ReasoningTrace, ToolCallPattern, Unit
 
 _GIST_LENGTH = 1000
@@ -26,7 +24,7 @@ def gist(unit: Unit) -> str:
 
 def all_text(unit: Unit) -> list[str]:
     if not isinstance(unit, ReasoningTrace):
-        return list(_values(unit.model_dump(exclude={"context", "type", "id", "metadata", "performance"})))
+        return _values(unit.model_dump(exclude={"context", "type", "id", "metadata", "performance"}))
     texts = [unit.task.objective, unit.outcome.result_summary]
     for step in unit.steps:
         if step.content and step.x_role != "system":
@@ -42,9 +40,15 @@ def all_text(unit: Unit) -> list[str]:
     return texts
 
 
-def _values(value: object) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _values(item)
-    elif value is not None:
-        yield str(value)
+def _values(value: object) -> list[str]:
+    found, waiting = [], [value]
+    for item in waiting:
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict):
+            waiting += item.values()
+        elif isinstance(item, list):
+            waiting += item
+        elif item is not None:
+            found.append(str(item))
+    return found

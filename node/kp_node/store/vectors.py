@@ -3,7 +3,9 @@
 import json
 from collections.abc import Iterable
 from itertools import groupby
+from typing import cast
 
+import numkong
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,6 +19,15 @@ Vector = NDArray[np.int8]
 def quantised(vector: NDArray[np.float32]) -> Vector:
     scaled: Vector = np.rint(vector * (127 / (float(np.abs(vector).max()) or 1))).astype(np.int8)
     return scaled
+
+
+def products(rows: NDArray[np.int8], other: NDArray[np.int8]) -> NDArray[np.float64]:
+    """Each row's exact dot product with one vector, or with the same row of another matrix."""
+    return np.asarray(numkong.dot(rows, other), np.float64).reshape(-1)
+
+
+def square(vector: Vector) -> float:
+    return cast(float, numkong.dot(vector, vector))
 
 
 def create(db: Database, shard: int) -> None:

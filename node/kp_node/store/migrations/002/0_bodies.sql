@@ -1,4 +1,4 @@
--- Bodies are compressed and sealed (store/sealing.py). The view reads and writes them as JSON.
+-- Bodies are compressed and sealed (store/sealing.py). The view reads and updates them as JSON.
 CREATE TABLE body_keys (seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, key BLOB NOT NULL) STRICT;
 CREATE TABLE sealed_bodies (
     seq INTEGER PRIMARY KEY REFERENCES units ON DELETE CASCADE, sealed BLOB NOT NULL
@@ -9,12 +9,6 @@ INSERT INTO sealed_bodies SELECT seq, seal(key, json) FROM bodies JOIN body_keys
 DROP TABLE bodies;
 
 CREATE VIEW bodies AS SELECT seq, unseal(key, sealed) AS json FROM body_keys JOIN sealed_bodies USING (seq);
-
-CREATE TRIGGER body_stored INSTEAD OF INSERT ON bodies
-BEGIN
-    INSERT INTO body_keys VALUES (new.seq, randomblob(16));
-    INSERT INTO sealed_bodies SELECT seq, seal(key, new.json) FROM body_keys WHERE seq = new.seq;
-END;
 
 CREATE TRIGGER body_rewritten INSTEAD OF UPDATE ON bodies
 BEGIN
