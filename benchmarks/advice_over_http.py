@@ -13,14 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from benchmarks.api import SKILL, cpu_seconds
+from kp_node.advice.advisors import advisor_for
 from kp_node.base import ports
 from kp_node.boundary.encoder_download import locate_encoder
-from kp_node.client import Client, KPError, conversation
+from kp_node.client import Client, conversation
 from kp_node.client.adapter import Adapter, Request
 from kp_node.home import create_home
 from kp_node.ingest import arrivals
@@ -67,13 +67,7 @@ def before_replies(messages, start=0):
 
 def measure(pid, listening, key, logs, amount):
     client = Client(listening["url"], key, timeout=60)
-    tools = {}
-    for _ in range(600):  # until the local model is trained
-        with suppress(KPError):
-            if tools := {tool["name"]: "" for tool in client.advise("bench")["tools"]}:
-                break
-        time.sleep(0.5)
-    time.sleep(5)
+    tools = {tool["name"]: "" for tool in client.advise("bench")["tools"]}
     bare, adapter = Bare(listening["port"], key), Adapter("bench", client=client, timeout=60, capture=False)
     short = [log["messages"][: len(log["messages"]) // 2 + 1] for log in logs[:amount]]
     long = before_replies([message for log in logs for message in log["messages"]][: LONG + 400], LONG)
@@ -109,6 +103,7 @@ def main():
         home = create_home(Path(folder), locate_encoder())
         skills.install(home.db, home.config.privacy, [SKILL])
         arrivals.add(home, list(map(unit_of, logs[: arguments.stored])), "bench")
+        advisor_for(home, "bench", "both")  # trains and stores the local model
         command = [Path(sys.executable).with_name("kp-node"), "--home", folder, "run"]
         daemon = subprocess.Popen([*command, "--port", "0", "--grpc-port", "0"])
         try:

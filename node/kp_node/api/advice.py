@@ -38,7 +38,7 @@ class Answers:
             advisor = await self._advisors.advisor(skill, question.model)
             if not guidance.is_current():
                 await asyncio.to_thread(guidance.refresh)
-            [advice] = advisor.advise([held.steps], question.model, question.coverage)
+            advice = advisor.advise_on(held.context, question.model, question.coverage)
             answer = {**advice.to_dict(question.limit), **guidance.matching(caller.agent, skill, held.steps)}
             if held.tools is not None:
                 answer["offer"] = held.offer(advice.shortlist, advisor.tools)

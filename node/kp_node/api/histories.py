@@ -15,8 +15,10 @@ from typing import Any
 import pydantic
 
 from kp_node.api.bodies import Question
+from kp_node.base.encoder import Encoder
 from kp_node.home import Home
 from kp_node.intake.chat import steps_of
+from kp_node.learning.context import Context
 from kp_node.store import lookups
 from kp_proto.errors import ConflictError, Issue, NotFoundError, ValidationError
 from kp_proto.limits import MAX_HELD_BYTES, MAX_HELD_CONVERSATIONS, MAX_HELD_MINUTES, MAX_STEPS
@@ -30,7 +32,8 @@ _STEPS = pydantic.TypeAdapter(dict[str, list[Step]])
 
 
 class HeldConversation:
-    def __init__(self) -> None:
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder = encoder
         self.lock = asyncio.Lock()
         self.used_at = time.monotonic()
         self.cursor = ""
@@ -43,6 +46,7 @@ class HeldConversation:
 
     def clear(self) -> None:
         self.steps: list[Step] = []
+        self.context = Context(self._encoder)
         self.whole: list[Any] | None = None
         """The history as it was sent, unless it has been appended to."""
         self.size = 0
@@ -59,6 +63,7 @@ class HeldConversation:
             if step.tool:
                 self._called.add(step.tool.name)
             self.steps.append(step)
+            self.context.add(step)
 
     def offer(self, shortlist: Iterable[str], known: Collection[str]) -> list[str]:
         """The agent's tools to show its model: those shown or called before, and then the shortlist.
@@ -86,7 +91,7 @@ class Histories:
     ) -> AsyncIterator[HeldConversation]:
         """The conversation with the question's part in it. `size` is the question's length in bytes."""
         key = _key(agent, skill, question)
-        held = self._held[key][0] if key in self._held else HeldConversation()
+        held = self._held[key][0] if key in self._held else HeldConversation(self._home.encoder)
         async with held.lock:
             if question.appends:
                 await self._append(held, agent, question)
