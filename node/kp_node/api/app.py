@@ -17,6 +17,7 @@ from kp_node.api.entries import json_response
 from kp_node.api.errors import WrongMethodError, error_response
 from kp_node.api.guard import Guard
 from kp_node.api.mcp_http import McpEndpoint
+from kp_node.api.routing import Shortcut
 from kp_node.home import Home
 from kp_proto.errors import Issue, NotFoundError, ValidationError
 
@@ -35,6 +36,8 @@ def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
         generate_unique_id_function=lambda route: route.name,
         exception_handlers={HTTPException: _no_such_call, RequestValidationError: _bad_parameters},
     )
+    advising, sending = advice.router(home, answers), knowledge.sending_router(contributions)
+    app.add_middleware(Shortcut, [*advising.routes, *sending.routes])
     app.add_middleware(Guard, home, host_names, console)
     app.state.maintaining = asyncio.create_task(answers.maintain())
 
@@ -44,8 +47,8 @@ def new_app(home: Home, host_names: Iterable[str], console: ASGIApp) -> ASGIApp:
         return json_response(status="ok", version=app.version)
 
     for router in (
-        advice.router(home, answers),
-        knowledge.sending_router(contributions),
+        advising,
+        sending,
         otlp_http.router(home),
         knowledge.reading_router(home),
         skills.router(home),

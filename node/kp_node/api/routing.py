@@ -5,11 +5,13 @@ large body, and costs a tenth of a whole call.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from starlette.routing import BaseRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from kp_node.api.errors import UnavailableError
 from kp_node.intake.json_text import decode
@@ -52,6 +54,24 @@ class JsonRoute(APIRoute):
             return response
 
         return handle
+
+
+class Shortcut:
+    """Calls these routes directly. The router and its layers would add a tenth to the time of advice."""
+
+    def __init__(self, app: ASGIApp, routes: Iterable[BaseRoute]) -> None:
+        self._app = app
+        self._handlers = {
+            (method, route.path): route.get_route_handler()
+            for route in routes
+            if isinstance(route, JsonRoute)
+            for method in route.methods or ()
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        handle = self._handlers.get((scope["method"], scope["path"]))
+        serve = self._app if handle is None else await handle(Request(scope, receive))
+        await serve(scope, receive, send)
 
 
 async def read_json(request: Request, shape: Callable[[Any], T], wrapping: int = 0) -> T:

@@ -7,11 +7,15 @@ import json
 import os
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
+from urllib.parse import unquote, urlencode
+from urllib.request import getproxies, proxy_bypass
 
-import httpx
-from pydantic_core import to_jsonable_python
+import urllib3
+from pydantic_core import from_json, to_jsonable_python
+from urllib3.util import Url
 
 from kp_proto.errors import (
     AuthenticationError,
@@ -24,8 +28,11 @@ from kp_proto.errors import (
     UnreachableError,
     ValidationError,
 )
+from kp_proto.limits import MAX_HEADER_BYTES
 
 DEFAULT_URL = "http://127.0.0.1:4318"
+
+_IDLE_CONNECTIONS = 20
 
 
 class _ConflictError(ConflictError, ValidationError):
@@ -48,9 +55,10 @@ class Connection:
         self._tls = (
             ssl.create_default_context(cafile=ca_file or os.environ.get("KP_NODE_CA_FILE") or None)
             if self._url.scheme == "https"
-            else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            else None
         )
-        self.identity = hashlib.sha256(f"{str(self._url).rstrip('/')} {key}".encode()).hexdigest()[:32]
+        self._base = self._url.url.rstrip("/")
+        self.identity = hashlib.sha256(f"{self._base} {key}".encode()).hexdigest()[:32]
         self._open()
 
     def request(
@@ -62,46 +70,46 @@ class Connection:
         timeout: float | None = None,
     ) -> dict[str, Any]:
         """The answer's JSON object. `body` is JSON as bytes, or a value to write as JSON."""
-        if self._pid != os.getpid() or self._http.is_closed:
+        if self._pid != os.getpid():
             self._open()
         try:
-            response = self._http.request(
+            response = self._http.urlopen(
                 method,
-                path,
-                params={name: value for name, value in (query or {}).items() if value is not None},
-                content=body if body is None or isinstance(body, bytes) else _encode(body),
+                self._base + _target(path, query or {}),
+                body=body if body is None or isinstance(body, bytes) else _encode(body),
+                headers=self._headers,
                 timeout=timeout or self._timeout,
+                retries=False,
+                redirect=False,
             )
-        except (httpx.InvalidURL, UnicodeEncodeError):
-            raise ValidationError("the query is too long for a URL, or is not valid Unicode") from None
-        except httpx.HTTPError as error:
+        except urllib3.exceptions.HTTPError as error:
             raise UnreachableError(
-                f"the node at {self._url} did not answer ({error}); is `kp-node run` running there?"
+                f"the node at {self._url} did not answer ({error.__cause__ or error}); "
+                "is `kp-node run` running there?"
             ) from None
         try:
-            answer = response.json()
+            answer = from_json(response.data)
         except ValueError:
             answer = None
-        if response.is_success and isinstance(answer, dict):
+        if 200 <= response.status < 300 and isinstance(answer, dict):
             return answer
         raise self._error(response, answer if isinstance(answer, dict) else {})
 
     def close(self) -> None:
         if self._pid == os.getpid():
-            self._http.close()
+            self._http.clear()
 
     def _open(self) -> None:
-        self._http = httpx.Client(
-            base_url=self._url,
-            headers=self._headers,
-            verify=self._tls,
-            trust_env=not _is_loopback(self._url.host),
-            follow_redirects=False,
-        )
+        options: dict[str, Any] = {"maxsize": _IDLE_CONNECTIONS, "ssl_context": self._tls}
+        if proxy := _proxy_for(self._url):
+            login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else None
+            self._http: urllib3.PoolManager = urllib3.ProxyManager(proxy.url, proxy_headers=login, **options)
+        else:
+            self._http = urllib3.PoolManager(**options)
         self._pid = os.getpid()
 
-    def _error(self, response: httpx.Response, answer: dict[str, Any]) -> KPError:
-        status = response.status_code
+    def _error(self, response: urllib3.BaseHTTPResponse, answer: dict[str, Any]) -> KPError:
+        status = response.status
         message = str(answer.get("error") or f"{self._url} answered with status {status}")
         if status in (401, 403):
             return AuthenticationError(message)
@@ -122,14 +130,31 @@ class Connection:
         return ValidationError(message, issues)
 
 
-def _parse_url(text: str) -> httpx.URL:
-    try:
-        url = httpx.URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and not url.userinfo:
-            return url
-    except httpx.InvalidURL:
-        pass
+def _parse_url(text: str) -> Url:
+    with suppress(ValueError):
+        url = urllib3.util.parse_url(text.strip())
+        if url.scheme in ("http", "https") and url.host and not url.auth:
+            # The spool is named by the URL, so the standard port must not make it another.
+            return url._replace(port=None) if url.port == {"http": 80, "https": 443}[url.scheme] else url
     raise ValidationError(f"the node's URL should look like {DEFAULT_URL}, with no user name or password")
+
+
+def _target(path: str, query: Mapping[str, Any]) -> str:
+    with suppress(UnicodeEncodeError):
+        given = urlencode({name: value for name, value in query.items() if value is not None})
+        if len(given) < MAX_HEADER_BYTES:
+            return f"{path}?{given}" if given else path
+    raise ValidationError("the query is too long for a URL, or is not valid Unicode")
+
+
+def _proxy_for(url: Url) -> Url | None:
+    """The proxy that the usual variables name. A node on loopback has none."""
+    host = (url.host or "").strip("[]")
+    if _is_loopback(host) or proxy_bypass(url.netloc or host):
+        return None
+    proxies = getproxies()
+    named = proxies.get(url.scheme or "") or proxies.get("all")
+    return urllib3.util.parse_url(named if "://" in named else f"http://{named}") if named else None
 
 
 def _is_loopback(host: str) -> bool:

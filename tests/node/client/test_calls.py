@@ -1,5 +1,6 @@
 import asyncio
 import re
+import socket
 import subprocess
 import sys
 import threading
@@ -104,3 +105,16 @@ def test_the_manuals_examples(traces):
     assert len(stored) == 5
     assert stored["Where is my parcel?"]["x_conversation_id"] == "T-1"
     assert stored["I want a refund"]["metadata"]["success"] is False
+
+
+def test_a_proxy_is_used_for_another_host_and_never_for_loopback(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("http_proxy", f"http://ann:secret@127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "elsewhere.invalid")
+        for url in (None, "http://node.invalid:4318"):
+            with pytest.raises(UnreachableError):
+                Client(url, timeout=0.2).search("x")
+        with proxy.accept()[0] as first:
+            request = first.recv(4096)
+    assert request.startswith(b"GET http://node.invalid:4318/v1/knowledge?q=x ")
+    assert b"basic yw5uonnly3jlda==" in request.lower()
