@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from typing import Any
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic_core import to_json
@@ -13,7 +13,7 @@ from kp_node.api.bodies import OutcomeReport, Question
 from kp_node.api.entries import json_response
 from kp_node.api.guard import caller_of
 from kp_node.api.histories import Histories
-from kp_node.api.routing import JsonRoute
+from kp_node.api.routing import JsonRoute, ReadBy
 from kp_node.home import Home
 from kp_node.store import outcomes, spans
 from kp_proto.errors import Issue, ValidationError
@@ -51,7 +51,9 @@ def router(home: Home, answers: Answers) -> APIRouter:
     router = APIRouter(route_class=JsonRoute)
 
     @router.post("/v1/advise")
-    async def advise(request: Request, question: Question) -> Response:
+    async def advise(
+        request: Request, question: Annotated[Question, ReadBy(Question.parse, stored=False)]
+    ) -> Response:
         """Answers `{shortlist, reply_probability, tools, failure_risk, patterns, sops, offer?, cursor?}`."""
         answer = await answers.answer(caller_of(request), question, len(await request.body()))
         return Response(to_json(answer), media_type="application/json")

@@ -6,10 +6,12 @@ large body, and costs a tenth of a whole call.
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 from fastapi import Request, Response
 from fastapi.routing import APIRoute
+from pydantic_core import from_json
 from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -29,6 +31,8 @@ class ReadBy(NamedTuple):
     read: Callable[[Any], Any]
     wrapping: int = 0
     """How many levels of JSON lie around a record."""
+    stored: bool = True
+    """Only what is stored needs the checks that make `decode` several times slower than a plain parser."""
 
 
 class JsonRoute(APIRoute):
@@ -74,7 +78,7 @@ class Shortcut:
         await serve(scope, receive, send)
 
 
-async def read_json(request: Request, shape: Callable[[Any], T], wrapping: int = 0) -> T:
+async def read_json(request: Request, shape: Callable[[Any], T], wrapping: int = 0, stored: bool = True) -> T:
     """The body, as `shape` makes it."""
     try:
         async with asyncio.timeout(MAX_BODY_SECONDS):
@@ -83,6 +87,9 @@ async def read_json(request: Request, shape: Callable[[Any], T], wrapping: int =
         raise UnavailableError(f"the body did not arrive within {MAX_BODY_SECONDS} s") from None
 
     def read() -> T:
+        if not stored:
+            with suppress(ValueError):  # `decode` then mends the text, or names what is wrong with it
+                return shape(from_json(body, allow_inf_nan=False))
         try:
             text = body.decode("utf-8-sig")
         except UnicodeDecodeError as error:
