@@ -34,6 +34,8 @@ class Answers:
         if (skill := question.skill or caller.skill) is None:
             raise ValidationError.of(Issue("skill", "Field required, since this key has no skill"))
         guidance = self._advisors.guidance
+        if question.append:  # refuse before appending, or a retry would append the same messages twice
+            await self._advisors.advisor(skill, question.model)
         async with self._histories.updated(caller.agent, skill, question, size) as held:
             advisor = await self._advisors.advisor(skill, question.model)
             if not guidance.is_current():
