@@ -1,30 +1,39 @@
-"""What a file holds, whichever supported format each record has."""
+"""What a file holds, whichever supported format each record has.
 
-import io
+Reading touches no store, and everything that it gives can be pickled, so another process may do it.
+"""
+
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from kp_node.intake.chat import trace_of
+from kp_node.intake.conversation import is_message
 from kp_node.intake.exchange import is_chat_log
-from kp_node.intake.folders import PassedOver
-from kp_node.intake.otlp.files import is_otlp_document, is_otlp_protobuf
-from kp_node.intake.records import Record, Rejection, records_in
-from kp_node.intake.streams import Meter, name_of, opened
+from kp_node.intake.formats import UNKNOWN, format_of, is_unit
+from kp_node.intake.otlp.files import is_otlp_protobuf
+from kp_node.intake.otlp.from_protobuf import read_protobuf
+from kp_node.intake.otlp.wire import Request
+from kp_node.intake.records import JsonRecord, Rejection, records_in
+from kp_node.intake.sessions.session import Session
+from kp_node.intake.streams import Stream, name_of, opened
+from kp_node.intake.traces import Entry
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MAX_BAD_RUN, MAX_RECORD_BYTES, MIB
-from kp_proto.units import JsonObject, Unit, parse_unit
+from kp_proto.limits import KIB, MAX_BAD_RUN, MAX_RECORD_BYTES, MAX_SESSION_PART_BYTES, MIB
+from kp_proto.units import Unit, parse_unit
 
 _SUFFIXES = {".json", ".jsonl", ".ndjson", ".pb", ".binpb"}
 _JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?[\s\[]*\{\s*"')
-_NO_OBJECT = "a record should be a JSON object"
-_UNKNOWN = "neither a chat log (it has no `messages` or `input`), a unit (no `@type`) nor OTLP spans"
+_PAGES = ("data", "runs", "spans", "traces")
+_LONE_MESSAGE = 'a lone chat message; write a conversation as a list, or as {"messages": [...]}'
+
+Meter = Callable[[int], object]
 
 
 @dataclass(frozen=True)
 class Placed:
-    unit: Unit
+    entry: Entry
     file: str
     line: int
     size: int
@@ -32,83 +41,151 @@ class Placed:
 
 @dataclass(frozen=True)
 class Spans:
-    """An OTLP request, as JSON or protobuf. Other files may hold more of its traces."""
+    """Other records and files may hold more of their traces."""
 
-    request: JsonObject | bytes
+    request: Request
     file: str
     line: int
+    size: int
 
 
-Found = Placed | Spans | Rejection
+@dataclass(frozen=True)
+class UnknownFile:
+    """A file in which nothing is of a known format."""
+
+    file: str
+    line: int = 0
+    cause: str = UNKNOWN
+
+
+Found = Placed | Spans | Rejection | UnknownFile
 
 
 def unit_of(value: object) -> Unit:
+    """The unit that one record stands for, where there is no file around it."""
+    if is_conversation(value):
+        return trace_of({"messages": value})
     if not isinstance(value, dict):
-        raise ValidationError.of(Issue("", _NO_OBJECT))
-    if "@type" in value or "@context" in value:
+        raise ValidationError.of(Issue("", "a record should be a JSON object"))
+    if is_unit(value):
         return parse_unit(value)
     if is_chat_log(value):
         return trace_of(value)
-    if "role" in value:
-        raise ValidationError.of(
-            Issue("", 'a lone chat message; write a conversation as {"messages": [...]}')
-        )
-    raise ValidationError.of(Issue("", _UNKNOWN))
+    unknown = "neither a chat log (it has no `messages`, `input` or `contents`) nor a unit (no `@type`)"
+    raise ValidationError.of(Issue("", _LONE_MESSAGE if is_message(value) else unknown))
 
 
-def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterator[Found | PassedOver]:
-    """Something for each record, in order. A file that was not `named` is passed over if it is unrelated."""
-    file = name_of(path)
-    try:
-        with opened(path, meter) as stream:
-            if is_otlp_protobuf(head := stream.peek()):
-                yield _protobuf(stream, file)
-            elif named:
-                yield from _found_in(stream, file)
-            elif _SUFFIXES.intersection(map(str.lower, path.suffixes)) or _JSON_START.match(head):
-                yield from _unless_unrelated(_found_in(stream, file), path)
+def is_conversation(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and is_message(value[0])
+
+
+class FileReader:
+    """Gives each record of one file to the reader of its format. More may come after `finish`."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self.session: Session | None = None
+        self._knows_file = False
+        self._is_damaged = False
+        # Whether these are faults, a session's bookkeeping or all that the file has, only the rest can tell.
+        self._unknown: list[Rejection] = []
+
+    def read(self, records: Iterable[JsonRecord | Rejection]) -> Iterator[Found]:
+        bad_run = 0
+        for record in records:
+            found: list[Found] = [record] if isinstance(record, Rejection) else list(self._read(record))
+            is_bad = len(found) == 1 and isinstance(found[0], Rejection)
+            self._is_damaged |= is_bad
+            if found:
+                self._knows_file = True
+                yield from self._unknown
+                self._unknown.clear()
+                yield from found
+            bad_run = bad_run + 1 if is_bad else 0
+            if bad_run + len(self._unknown) >= MAX_BAD_RUN:
+                if self._knows_file:
+                    cause = f"{MAX_BAD_RUN:,} bad records in a row; the rest is not read"
+                    yield Rejection(self.file, record.line, "", cause)
+                return
+
+    def finish(self) -> Iterator[Found]:
+        """What waits for the end of the file: the traces of a session, and records of no known format."""
+        unknown, self._unknown = self._unknown, []
+        if self._knows_file:
+            yield from unknown
+        elif unknown:
+            yield UnknownFile(self.file, unknown[0].line, unknown[0].message)
+        if self.session:
+            self.session.is_damaged = self._is_damaged
+            try:
+                for entry in self.session.entries():
+                    yield Placed(entry, self.file, 0, MAX_SESSION_PART_BYTES // 4)
+            except ValidationError as error:
+                yield Rejection.of(error, self.file, 0)
+
+    def _read(self, record: JsonRecord) -> Iterator[Found]:
+        value = {"messages": record.value} if is_conversation(record.value) else record.value
+        known = format_of(value)
+        try:
+            if not isinstance(value, dict) or not (known or self.session):
+                yield from self._read_unknown(record)
+            elif known and known.read:
+                read = known.read(value)
+                if isinstance(read, Request):
+                    yield Spans(read, self.file, record.line, record.size)
+                else:
+                    yield from (Placed(entry, self.file, record.line, record.size) for entry in read)
             else:
-                yield PassedOver(path)
-    except ValidationError as error:
-        yield Rejection.of(error, file, 0)
+                if known and known.session and not self._continues(known.session, value):
+                    self._unknown.clear()
+                    yield from self.finish()
+                    self.session, self._knows_file = known.session(), True
+                if self.session:
+                    self.session.add(value, record.size)
+        except ValidationError as error:
+            yield Rejection.of(error, self.file, record.line, record.nth)
+
+    def _continues(self, kind: type[Session], record: dict[str, object]) -> bool:
+        return isinstance(self.session, kind) and not self.session.ends_before(record)
+
+    def _read_unknown(self, record: JsonRecord) -> Iterator[Found]:
+        """It may be a list of records, or a page of an API's answer that holds one."""
+        value = record.value
+        for listed in map(value.get, _PAGES) if isinstance(value, dict) else [value]:
+            if isinstance(listed, list) and listed and (format_of(listed[0]) or is_conversation(listed[0])):
+                for nth, each in enumerate(listed, 1):
+                    yield from self._read(JsonRecord(each, self.file, record.line, record.size // len(listed), nth))
+                return
+        cause = ValidationError(_LONE_MESSAGE if is_message(value) else UNKNOWN)
+        self._unknown.append(Rejection.of(cause, self.file, record.line, record.nth))
 
 
-def _protobuf(stream: io.BufferedReader, file: str) -> Spans | Rejection:
-    if len(body := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
-        return Rejection(
-            file, 0, "", f"an OTLP request over {MAX_RECORD_BYTES // MIB} MiB; export smaller batches"
-        )
-    return Spans(body, file, 0)
+def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterator[Found]:
+    """Something for each record. Of a file that was not `named`, only what looks like JSON is parsed.
 
-
-def _found_in(stream: io.BufferedReader, file: str) -> Iterator[Found]:
-    bad_run = 0
-    for record in records_in(stream, file):
-        yield (found := _convert(record) if isinstance(record, Record) else record)
-        bad_run = bad_run + 1 if isinstance(found, Rejection) else 0
-        if bad_run == MAX_BAD_RUN:
-            yield Rejection(
-                file, found.line, "", f"{MAX_BAD_RUN:,} bad records in a row; the rest is not read"
-            )
-            return
-
-
-def _convert(record: Record) -> Found:
-    if isinstance(record.value, dict) and is_otlp_document(record.value):
-        return Spans(record.value, record.file, record.line)
+    `meter` is told how many more bytes of the file have been read.
+    """
+    reader, done = FileReader(name_of(path)), 0
+    parse = named or not _SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
     try:
-        return Placed(unit_of(record.value), record.file, record.line, record.size)
+        with opened(path) as (stream, file):
+            for found in _found_in(stream, reader, parse=parse):
+                if meter is not int and file.seekable():
+                    meter(file.tell() - done)
+                    done = file.tell()
+                yield found
+            meter(file.tell() - done if file.seekable() else 0)
     except ValidationError as error:
-        return Rejection.of(error, record.file, record.line, record.nth)
+        yield from reader.read([Rejection.of(error, reader.file, 0)])
+    yield from reader.finish()
 
 
-def _unless_unrelated(records: Iterator[Found], path: Path) -> Iterator[Found | PassedOver]:
-    """Sound JSON with no record of a known format is unrelated. Broken JSON may be a log, and is reported."""
-    held: list[Found] = []
-    for found in records:
-        held.append(found)
-        if not (isinstance(found, Rejection) and found.message.startswith((_NO_OBJECT, _UNKNOWN))):
-            yield from held
-            yield from records
-            return
-    yield PassedOver(path)
+def _found_in(stream: Stream, reader: FileReader, *, parse: bool) -> Iterator[Found]:
+    if is_otlp_protobuf(head := stream.peek(KIB)):
+        if len(body := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
+            raise ValidationError(f"an OTLP request over {MAX_RECORD_BYTES // MIB} MiB; export smaller batches")
+        yield Spans(read_protobuf(body), reader.file, 0, len(body))
+    elif parse or _JSON_START.match(head):
+        yield from reader.read(records_in(stream, reader.file))
+    else:
+        yield UnknownFile(reader.file)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from kp_node.intake.streams import STANDARD_INPUT
+from kp_runtime.inputs import is_protected
 
 
 class Source(NamedTuple):
@@ -45,7 +46,7 @@ def _walk(folder: Path) -> Iterator[Source | PassedOver]:
         return
     for entry in entries:
         path = Path(entry.path).absolute() if entry.name == "-" else Path(entry.path)
-        if entry.name.startswith(".") or entry.name == "__MACOSX":
+        if entry.name.startswith(".") or entry.name == "__MACOSX" or is_protected(path):
             yield PassedOver(path)
         elif entry.is_dir(follow_symlinks=False):
             yield from _walk(path)

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import MAX_NESTING
+from kp_proto.limits import MAX_NESTING, MAX_REQUEST_VALUES
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
@@ -78,6 +78,11 @@ def decode(text: str, max_depth: int = MAX_NESTING) -> Any:
     if text.count("{") + text.count("[") > max_depth:
         _verify_depth(value, max_depth)
     return value
+
+
+def has_too_many_values(text: str) -> bool:
+    """Judged before parsing, which takes twenty times the size of a text such as `[[],[],[]]`."""
+    return len(text) > MAX_REQUEST_VALUES and sum(map(text.count, "{[,")) > MAX_REQUEST_VALUES
 
 
 def _verify_depth(value: Any, max_depth: int) -> None:

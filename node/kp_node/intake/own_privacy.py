@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeVar
 
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_proto.levels import PrivacyLevel, Visibility, label_of
 from kp_proto.units import JsonObject
 
 _Scale = TypeVar("_Scale", bound=StrEnum)
@@ -28,16 +28,18 @@ def privacy_of(holders: dict[str, JsonObject]) -> JsonObject:
                 levels.append(_setting(PrivacyLevel, value, prefix + key))
             elif meaning == "visibility":
                 visibilities.append(_setting(Visibility, value, prefix + key))
+    return privacy_fields(levels, visibilities)
+
+
+def privacy_fields(levels: list[PrivacyLevel], visibilities: list[Visibility]) -> JsonObject:
     if not levels and not visibilities:
         return {
             "privacy_level": PrivacyLevel.PRIVATE,
             "visibility": Visibility.PRIVATE,
             "x_policy_inherited": True,
         }
-    return {
-        "privacy_level": strictest(PrivacyLevel.AGGREGATED, *levels),
-        "visibility": strictest(Visibility.NETWORK, *visibilities),
-    }
+    level, visibility = label_of(levels, visibilities)
+    return {"privacy_level": level, "visibility": visibility}
 
 
 @lru_cache(maxsize=1024)

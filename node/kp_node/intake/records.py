@@ -1,35 +1,29 @@
-"""The records of a JSON or JSON Lines file, each with its line. A bad record costs no other."""
+"""The records of a JSON or JSON Lines file, each with its line."""
 
 import codecs
-import io
+import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, groupby, islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
-from kp_node.intake.json_document import split_document
+from kp_node.intake.conversation import is_message
 from kp_node.intake.json_text import JsonSyntaxError, decode
-from kp_node.intake.streams import Unpacked, name_of, opened
+from kp_node.intake.streams import Stream, name_of, opened
 from kp_proto.errors import Issue, ValidationError
-from kp_proto.limits import (
-    MAX_BLANK_LINES,
-    MAX_DOCUMENT_BYTES,
-    MAX_GZIP_DOCUMENT_BYTES,
-    MAX_RECORD_BYTES,
-    MIB,
-)
+from kp_proto.limits import MAX_BLANK_LINES, MAX_DOCUMENT_BYTES, MAX_NESTING, MAX_RECORD_BYTES, MIB
 
-_WIDE_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-_WIDE_START = re.compile(rb"[{\[]\0.\0|\0[{\[]\0.", re.DOTALL)
-_ARCHIVE_MARKS = (b"\x1f\x8b", b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 _LOOK_AHEAD_LINES = 64
 _TOO_LARGE = f"the record is over {MAX_RECORD_BYTES // MIB} MiB; split it or shorten its tool outputs"
+_NOT_UTF8 = "not valid UTF-8; save the file as UTF-8, or unpack it if it is an archive"
+_GAP = re.compile(r"[\s,\ufeff]*")
+_SCANNER = json.JSONDecoder(strict=False)
 
 
 @dataclass(frozen=True)
-class Record:
+class JsonRecord:
     value: Any
     file: str
     line: int
@@ -64,43 +58,43 @@ class Rejection:
         return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
-def read_records(path: Path) -> Iterator[Record | Rejection]:
+def read_records(path: Path) -> Iterator[JsonRecord | Rejection]:
     try:
-        with opened(path) as stream:
+        with opened(path) as (stream, _):
             yield from records_in(stream, name_of(path))
     except ValidationError as error:
         yield Rejection.of(error, name_of(path), 0)
 
 
-def records_in(stream: io.BufferedReader, file: str) -> Iterator[Record | Rejection]:
-    """Read one object, an array of records or JSON Lines, whatever the file is called."""
-    start = stream.peek(4)
-    if start.startswith(_WIDE_MARKS) or _WIDE_START.match(start):
-        yield Rejection(file, 0, "", "the file is UTF-16; save it as UTF-8")
-        return
-    if start.startswith(_ARCHIVE_MARKS) or start[257:262] == b"ustar":
-        yield Rejection(
-            file, 0, "", "the file is an archive, or is compressed other than by one gzip; unpack it"
-        )
-        return
-    # A line comes in several chunks only if it is too long to be a record.
-    chunks = iter(lambda: stream.readline(MAX_RECORD_BYTES + len(b"\r\n")), b"")
+def records_in(stream: Stream, file: str) -> Iterator[JsonRecord | Rejection]:
+    """Read JSON Lines, or a document of objects and arrays of them, whatever the file is called."""
     head: list[bytes] = []
+    chunks = lines_of(stream)
     if _is_json_lines(chunks, head):
-        yield from _json_lines(chain(head, chunks), file)
+        yield from json_lines(chain(head, chunks), file)
         return
-    limit = MAX_GZIP_DOCUMENT_BYTES if isinstance(stream, Unpacked) else MAX_DOCUMENT_BYTES
-    document = io.BytesIO()
+    document = bytearray()
     for block in chain(head, iter(lambda: stream.read(MIB), b"")):
-        document.write(block)
-        if document.tell() > limit:
-            yield Rejection(file, 0, "", f"JSON over {limit // MIB} MiB; save it as JSON Lines")
+        document += block
+        if len(document) > MAX_DOCUMENT_BYTES:
+            yield Rejection(file, 0, "", f"JSON over {MAX_DOCUMENT_BYTES // MIB} MiB; save it as JSON Lines")
             return
-    yield from _document(document.getvalue().removeprefix(codecs.BOM_UTF8), file, 1)
+    try:
+        text = document.decode()
+    except UnicodeDecodeError as error:
+        yield Rejection(file, 1 + document.count(b"\n", 0, error.start), "", _NOT_UTF8)
+        return
+    del document, head
+    yield from _document(text, file)
+
+
+def lines_of(stream: Stream) -> Iterator[bytes]:
+    """A line comes in several chunks only if it is too long to be a record."""
+    return iter(lambda: stream.readline(MAX_RECORD_BYTES + len(b"\r\n")), b"")
 
 
 def _is_json_lines(chunks: Iterator[bytes], head: list[bytes]) -> bool:
-    """Look for a whole object on one line with another straight after it, which no JSON document has.
+    """Look for a whole value on one line with another straight after it, which no JSON document has.
 
     The chunks that this takes are added to `head`.
     """
@@ -109,12 +103,11 @@ def _is_json_lines(chunks: Iterator[bytes], head: list[bytes]) -> bool:
         head.append(chunk)
         line = _trimmed(chunk)
         first = first or line[:1]
-        if previous.endswith(b"}") and line.startswith(b"{") and first != b"[":
+        if previous[:1] + previous[-1:] + line[:1] == (b"[][" if first == b"[" else b"{}{"):
             return True
         if sum(map(len, head)) > MAX_RECORD_BYTES:
             return first != b"["
-        if line:
-            previous = line if line.startswith(b"{") else b""
+        previous = line or previous
     return False
 
 
@@ -123,53 +116,75 @@ def _trimmed(line: bytes) -> bytes:
     return line.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\n\0")
 
 
-def _json_lines(chunks: Iterator[bytes], file: str) -> Iterator[Record | Rejection]:
-    filled = 0
-    for line, chunk in enumerate(chunks, 1):
+def json_lines(chunks: Iterator[bytes], file: str, first_line: int = 1) -> Iterator[JsonRecord | Rejection]:
+    """A bad line costs no other."""
+    filled = first_line
+    for line, chunk in enumerate(chunks, first_line):
         if len(chunk) > MAX_RECORD_BYTES and not chunk.endswith(b"\n"):
-            size = len(chunk)
-            while chunk and not chunk.endswith(b"\n"):
-                size += len(chunk := next(chunks, b""))
-                if size > MAX_DOCUMENT_BYTES:
-                    yield Rejection(file, line, "", "the line has no end in sight; the rest is not read")
-                    return
+            rest = islice(chunks, MAX_DOCUMENT_BYTES // MAX_RECORD_BYTES)
+            if not any(more.endswith(b"\n") for more in rest):
+                yield Rejection(file, line, "", f"{_TOO_LARGE}; the rest is not read")
+                return
             yield Rejection(file, line, "", _TOO_LARGE)
         elif data := _trimmed(chunk):
             filled = line
-            yield from _line(data, file, line)
+            try:
+                yield _record(data.removesuffix(b",").decode(), file, line)
+            except UnicodeDecodeError:
+                yield Rejection(file, line, "", _NOT_UTF8)
         elif line - filled > MAX_BLANK_LINES:
             yield Rejection(file, line, "", f"{MAX_BLANK_LINES:,} blank lines in a row; the rest is not read")
             return
 
 
-def _line(data: bytes, file: str, line: int) -> Iterable[Record | Rejection]:
-    if data.startswith(b"[{"):
-        return _document(data, file, line)
-    record = _record(data.removesuffix(b","), file, line)
-    joined = isinstance(record, Rejection) and b"}{" in data  # files with no line break between them
-    if joined and all(isinstance(part, Record) for part in _document(data, file, line)):
-        return _document(data, file, line)
-    return [record]
+def _document(text: str, file: str) -> Iterator[JsonRecord | Rejection]:
+    """The values of a document, or the elements of those that are arrays, up to the first broken one."""
+    line, counted, nth = 1, 0, 0
+    try:
+        for start, end in _extents(text):
+            breaks = text.count("\n", counted, start)
+            line, counted, nth = line + breaks, start, 1 if breaks else nth + 1
+            yield _record(text[start:end], file, line, nth)
+    except json.JSONDecodeError as error:
+        rest = "the rest is not read" if text[error.pos :].strip() else "is the file cut short?"
+        yield Rejection(file, error.lineno, "", f"{JsonSyntaxError(error)}; {rest}")
+    except (RecursionError, ValueError):
+        cause = f"nested more than {MAX_NESTING} levels deep, or holds a number with too many digits"
+        yield Rejection(file, line, "", f"{cause}; the rest is not read")
 
 
-def _document(data: bytes, file: str, first_line: int) -> Iterator[Record | Rejection]:
-    for offset, pieces in groupby(split_document(data), key=lambda piece: piece.line):
-        line = first_line + offset
-        for nth, (_, piece) in enumerate(pieces, 1):
-            if piece is None:
-                yield Rejection(file, line, "", "the array has no closing ]; is the file cut short?")
-            elif piece := _trimmed(piece):
-                yield _record(piece, file, line, nth)
+def _extents(text: str) -> Iterator[tuple[int, int]]:
+    """Where each record starts and ends. An array of messages is one record."""
+    start, in_array = _skip(text, 0), False
+    while start < len(text) or in_array:
+        if text.startswith("]", start) if in_array else _opens_records(text, start):
+            in_array, start = not in_array, _skip(text, start + 1)
+            continue
+        end = _SCANNER.raw_decode(text, start)[1]
+        following = _skip(text, end)
+        # After a stray closing brace comes the rest of the record, which may hold its privacy level.
+        if text[start] == "{" and text.startswith(('"', "}"), following):
+            raise json.JSONDecodeError("Expecting the next record", text, following)
+        yield start, end
+        start = following
 
 
-def _record(data: bytes, file: str, line: int, nth: int = 1) -> Record | Rejection:
-    if len(data) > MAX_RECORD_BYTES:
+def _opens_records(text: str, start: int) -> bool:
+    if text[start] != "[":
+        return False
+    first = _skip(text, start + 1)
+    return not (text.startswith("{", first) and is_message(_SCANNER.raw_decode(text, first)[0]))
+
+
+def _skip(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _record(text: str, file: str, line: int, nth: int = 1) -> JsonRecord | Rejection:
+    if len(text) > MAX_RECORD_BYTES:
         return Rejection(file, line, "", _TOO_LARGE + _which(nth))
     try:
-        return Record(decode(data.decode()), file, line, len(data), nth)
-    except UnicodeDecodeError as error:
-        line += data.count(b"\n", 0, error.start)
-        return Rejection(file, line, "", "not valid UTF-8; save the file as UTF-8" + _which(nth))
+        return JsonRecord(decode(text), file, line, len(text), nth)
     except ValidationError as error:
-        line += error.line - 1 if isinstance(error, JsonSyntaxError) else 0
         return Rejection.of(error, file, line, nth)

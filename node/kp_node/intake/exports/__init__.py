@@ -1,0 +1,1 @@
+"""The exports of tracing services, each read as the spans that it stands for."""

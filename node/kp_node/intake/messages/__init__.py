@@ -1,0 +1,1 @@
+"""One reader for each format of message. `intake.conversation` lists them."""
