@@ -86,7 +86,7 @@ class FileReader:
         self.file = file
         self.session: Session | None = None
         self._knows_file = False
-        self._is_damaged = False
+        self.is_damaged = False
         # Whether these are faults, a session's bookkeeping or all that the file has, only the rest can tell.
         self._unknown: list[Rejection] = []
 
@@ -95,7 +95,7 @@ class FileReader:
         for record in records:
             found: list[Found] = [record] if isinstance(record, Rejection) else list(self._read(record))
             is_bad = len(found) == 1 and isinstance(found[0], Rejection)
-            self._is_damaged |= is_bad
+            self.is_damaged |= is_bad
             if found:
                 self._knows_file = True
                 yield from self._unknown
@@ -116,7 +116,7 @@ class FileReader:
         elif unknown:
             yield UnknownFile(self.file, unknown[0].line, unknown[0].message)
         if self.session:
-            self.session.is_damaged = self._is_damaged
+            self.session.is_damaged = self.is_damaged
             try:
                 for entry in self.session.entries():
                     yield Placed(entry, self.file, 0, MAX_SESSION_PART_BYTES // 4)

@@ -12,7 +12,7 @@ from kp_runtime.inputs import open_input
 
 STANDARD_INPUT = Path("-")
 
-_GZIP_MARK = b"\x1f\x8b"
+GZIP_MARK = b"\x1f\x8b"
 
 Stream = io.BufferedReader | gzip.GzipFile
 
@@ -26,7 +26,7 @@ def opened(path: Path) -> Iterator[tuple[Stream, io.BufferedReader]]:
     """The content, and the file under it. A fault in reading either is raised as a ValidationError."""
     try:
         with open(0, "rb", closefd=False) if path == STANDARD_INPUT else open_input(path) as file:
-            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(_GZIP_MARK) else file, file
+            yield gzip.GzipFile(fileobj=file) if file.peek().startswith(GZIP_MARK) else file, file
     except EOFError:
         raise ValidationError("the gzip data ends early; is the file cut short?") from None
     except (gzip.BadGzipFile, zlib.error):

@@ -24,6 +24,8 @@ class Entry:
     unit: Unit
     revises: bool = False
     """Whether it takes the place of a stored trace of its id, such as the start of the same session."""
+    session: str | None = None
+    """The coding session that it is part of."""
     skills: tuple[str, ...] = ()
     """The skills that a session used, in order."""
     is_delegated: bool = False

@@ -6,14 +6,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from kp_node.intake.json_text import JsonSyntaxError
+from kp_node.intake.json_text import JsonSyntaxError, has_too_many_values
 from kp_node.intake.otlp.wire import (
     STATUS_ERROR,
     Attributes,
     RawSpan,
     Request,
     TooLargeError,
-    has_too_many_values,
 )
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import MAX_ATTRIBUTE_NESTING, MAX_REQUEST_VALUES
@@ -48,7 +47,7 @@ def read_document(document: object) -> Request:
             resource = None
         for scope_path, scope in scopes:
             for path, span in _elements(scope, scope_path, ("spans",)):
-                _add(request, path, span, resource)
+                _add(request, path, span, resource, (group.get("resource"), scope.get("scope"), span))
     return request
 
 
@@ -63,7 +62,7 @@ def _elements(holder: object, path: str, keys: tuple[str, ...]) -> Iterator[tupl
             yield from ((f"{place}.{index}", element) for index, element in enumerate(elements))
 
 
-def _add(request: Request, path: str, span: Any, resource: Attributes | None) -> None:
+def _add(request: Request, path: str, span: Any, resource: Attributes | None, holders: tuple[Any, ...]) -> None:
     trace_id = b""
     with suppress(*_MALFORMED):
         trace_id = _id(_either(span, "traceId", "trace_id"))
@@ -87,6 +86,10 @@ def _add(request: Request, path: str, span: Any, resource: Attributes | None) ->
                 for event in span.get("events") or ()
             ],
             resource=resource,
+            dropped=any(
+                int(_either(holder or {}, "droppedAttributesCount", "dropped_attributes_count") or 0)
+                for holder in holders
+            ),
         )
     except _MALFORMED:
         request.reject(path, "has a malformed id, time or attribute, or is nested too deeply", trace_id)

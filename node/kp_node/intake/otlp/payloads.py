@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from kp_node.intake.otlp.messages import embedded
-from kp_node.intake.otlp.span import text_of
+from kp_node.intake.fields import blocks_text, embedded
+from kp_node.intake.otlp.content import as_text
 from kp_proto.units import JsonObject
 
-_TEXT_KEYS = ("inputs", "input", "question", "query", "outputs", "output", "answer", "raw", "content")
+_TEXT_KEYS = (
+    *("inputs", "input", "question", "query", "prompt", "outputs", "output", "answer", "raw"),
+    *("content", "parts", "text", "new_message"),
+)
 _SERIALISED_MESSAGE_KEYS = ("kwargs", "data")
 
 
@@ -14,7 +17,7 @@ def arguments_of(given: Any) -> JsonObject:
     """Arguments that are no object are kept as they came, as in a chat log."""
     if given is None or given == "":
         return {}
-    value = embedded(text_of(given))
+    value = embedded(as_text(given))
     return value if isinstance(value, dict) else {"x_arguments": value}
 
 
@@ -24,20 +27,24 @@ def tool_arguments(text: str) -> JsonObject:
         return arguments_of(arguments.get("inputs") or arguments["input_str"])
     if arguments.keys() == {"args", "kwargs"} and arguments["args"] == []:  # OpenLLMetry's decorator
         return arguments_of(arguments["kwargs"])
+    if arguments.get("type") == "tool_call" and "args" in arguments:  # LangChain passes on the whole call
+        return arguments_of(arguments["args"])
     return arguments
 
 
 def tool_result(text: str) -> tuple[str, str, bool]:
     """The result and, from a LangChain ToolMessage, the id of its call and whether that failed."""
+    if text.startswith(('[{"text"', '[{"json"')):  # Strands' blocks
+        return blocks_text(embedded(text)), "", False
     value = embedded(text) if '"tool_call_id"' in text or '"kwargs"' in text else None
     if isinstance(value, dict) and value.keys() == {"output", "kwargs"}:
         value = value["output"]
-        text = text_of(value)
+        text = as_text(value)
     if isinstance(value, dict):
-        for message in map(value.get, _SERIALISED_MESSAGE_KEYS):
+        for message in (value, *map(value.get, _SERIALISED_MESSAGE_KEYS)):
             if isinstance(message, dict) and message.get("type") == "tool" and "content" in message:
-                call_id = text_of(message.get("tool_call_id"))
-                return text_of(message["content"]), call_id, message.get("status") == "error"
+                call_id = as_text(message.get("tool_call_id"))
+                return as_text(message["content"]), call_id, message.get("status") == "error"
     return text, "", False
 
 

@@ -6,18 +6,23 @@ from functools import cached_property
 
 from pydantic_core import to_json
 
+from kp_node.intake.conversation import write_reply
+from kp_node.intake.dialogue import Reply
 from kp_node.intake.failures import looks_failed
+from kp_node.intake.fields import embedded
 from kp_node.intake.otlp import payloads
 from kp_node.intake.otlp.messages import Exchange, exchange_of
 from kp_node.intake.otlp.span import Span
-from kp_node.intake.otlp.timeline import ToolRun, Turn, turns_of
-from kp_proto.levels import PrivacyLevel, Visibility, strictest
+from kp_node.intake.otlp.timeline import ToolRun, Turn, echoes, turns_of
+from kp_node.intake.own_privacy import privacy_fields
+from kp_node.intake.traces import build_trace, definitions_in
+from kp_node.intake.usage import UsageTotal
 from kp_proto.limits import MAX_RECORD_BYTES, MAX_STEPS
-from kp_proto.transcript import ASSUMED_CONFIDENCE, Call, Transcript
-from kp_proto.units import GENERAL_DOMAIN, JsonObject, ReasoningTrace
+from kp_proto.transcript import ASSUMED_CONFIDENCE, SUMMARY_LENGTH, Call, Transcript
+from kp_proto.units import JsonObject, ReasoningTrace
 
 
-class Run:
+class SpanRun:
     def __init__(self, spans: Iterable[Span]) -> None:
         # Two copies of a span may differ. The fuller one gives the steps, and the labels of both hold.
         self.spans = sorted(spans, key=_outermost_first)
@@ -41,15 +46,24 @@ class Run:
         return next((span.conversation for span in self.spans if span.conversation), None)
 
     @cached_property
-    def transcript(self) -> Transcript:
-        turns = turns_of(self.exchanges, self._tools)
+    def _turns(self) -> list[Turn]:
+        turns = turns_of(self.exchanges, self._tools, is_bare=self.is_bare)
+        asked, answered = (self._said_by_agent(side) for side in ("input", "output"))
         if not self.exchanges:
-            asked = (payloads.said(span.content.get("input", "")) for span in self._agents)
-            answered = (payloads.said(span.content.get("output", "")) for span in self._agents)
-            turns.insert(0, Turn(0, "user", next(filter(None, asked), "")))
-            turns.append(Turn(0, "assistant", next(filter(None, answered), "")))
+            return [Turn(0, "user", asked), *turns, Turn(0, "assistant", answered)]
+        # The span of the model's last reply may be missing. An agent's state may also end in something else.
+        known = {text for turn in turns for text in (turn.text, *(call.result for call in turn.calls))}
+        if turns and turns[-1].calls and answered not in known:
+            turns.append(Turn(0, "assistant", answered))
+        return turns
+
+    def _said_by_agent(self, side: str) -> str:
+        return next(filter(None, (payloads.said(span.content.get(side, "")) for span in self._agents)), "")
+
+    @cached_property
+    def transcript(self) -> Transcript:
         transcript = Transcript()
-        for turn in turns:
+        for turn in self._turns:
             if turn.role == "assistant":
                 _add_reply(transcript, turn)
             else:
@@ -66,38 +80,45 @@ class Run:
             success = False
         confidences = (span.confidence for span in last_ended if span.confidence is not None)
         start = next((span.start for span in self.spans if span.start), None)
-        fields = {
-            "id": unit_id,
-            "metadata": {
-                "created_at": start and datetime.fromtimestamp(start / 1e9, UTC),
-                "agent_id": agent,
-                "task_domain": GENERAL_DOMAIN,
-                "success": success is not False,
-                "quality_score": 0,
-                "x_outcome_unknown": True if success is None else None,
-                **self._privacy(),
-            },
-            "task": {"objective": self.transcript.objective()},
-            "steps": self.transcript.fields,
-            "outcome": {
-                "result_summary": self.transcript.result_summary(),
-                "confidence": next(confidences, ASSUMED_CONFIDENCE),
-            },
-            "x_conversation_id": conversation_id,
-        }
-        return ReasoningTrace.model_validate(fields)
-
-    def own_privacy(self) -> tuple[PrivacyLevel, Visibility] | None:
         levels = [level for span in self.spans for level in span.levels]
         visibilities = [visibility for span in self.spans for visibility in span.visibilities]
-        if not levels and not visibilities:
-            return None
-        return strictest(PrivacyLevel.AGGREGATED, *levels), strictest(Visibility.NETWORK, *visibilities)
+        metadata = {
+            "created_at": start and datetime.fromtimestamp(start / 1e9, UTC),
+            "agent_id": agent,
+            **privacy_fields(levels, visibilities),
+        }
+        call_count = sum(step["type"] == "tool_call" for step in self.transcript.fields)
+        own_turns = (turn for turn in self._turns if self.is_bare or not turn.inherited)
+        return build_trace(
+            unit_id,
+            self.transcript,
+            [call.id for turn in self._turns for call in turn.calls][:call_count],
+            metadata,
+            success=success,
+            confidence=next(confidences, ASSUMED_CONFIDENCE),
+            objective=next((turn.text[:SUMMARY_LENGTH] for turn in own_turns if turn.role == "user"), None),
+            x_conversation_id=conversation_id,
+            x_subject_id=next((span.subject for span in self.spans if span.subject), None),
+            x_token_usage=self._usage(),
+            x_tool_definitions=self._definitions(),
+        )
 
-    def _privacy(self) -> JsonObject:
-        own = self.own_privacy()
-        level, visibility = own or (PrivacyLevel.PRIVATE, Visibility.PRIVATE)
-        return {"privacy_level": level, "visibility": visibility, "x_policy_inherited": None if own else True}
+    def _usage(self) -> JsonObject | None:
+        """A call that two instrumentors have recorded counts once."""
+        counted = {span.id: span for span in self._distinct if span.usage}
+        repeats = {id_: first.span.id for id_, first in echoes(self.exchanges).items()}
+        usage = UsageTotal()
+        for span in counted.values():
+            if repeats.get(span.id, span.parent) not in counted:
+                usage.add(span.usage)
+        return usage.fields()
+
+    def _definitions(self) -> list[JsonObject] | None:
+        """What a model was offered comes last, and so replaces what a tool's span says of itself."""
+        spans = sorted(self._distinct, key=lambda span: span.kind != "tool")
+        lists = map(embedded, dict.fromkeys(span.definitions for span in spans))
+        stated = [embedded(entry) for listed in lists if isinstance(listed, list) for entry in listed]
+        return definitions_in([stated, *(listed for exchange in self.exchanges for listed in exchange.offered)])
 
 
 def _outermost_first(span: Span) -> tuple[bool, int, int, str, int]:
@@ -119,7 +140,8 @@ def _add_reply(transcript: Transcript, turn: Turn) -> None:
     # Spans and messages are already paired, so the ids here need only be distinct.
     ids = [f"{len(transcript.fields)}.{index}" for index in range(len(turn.calls))]
     calls = list(zip(ids, turn.calls, strict=True))
-    transcript.add_reply(turn.text, [Call(id_, call.name, call.arguments) for id_, call in calls])
+    asked = tuple(Call(id_, call.name, call.arguments) for id_, call in calls)
+    write_reply(transcript, Reply(turn.text, asked, turn.thinking))
     for step, call in zip(transcript.fields[len(transcript.fields) - len(calls) :], turn.calls, strict=True):
         if call.span:
             step["latency_ms"] = (call.span.end - call.span.start) / 1e6

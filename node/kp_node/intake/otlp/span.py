@@ -1,70 +1,30 @@
-"""What the node keeps of a span: the parts that make steps, and the labels that decide privacy.
-
-This is the one place that knows the attribute names of OpenTelemetry GenAI, OpenInference and OpenLLMetry.
-"""
+"""What the node keeps of a span: the parts that make steps, and the labels that decide privacy."""
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from pydantic_core import to_json
-
+from kp_node.intake.failures import is_pause
+from kp_node.intake.fields import embedded
 from kp_node.intake.json_text import decode
+from kp_node.intake.otlp import content, conventions
+from kp_node.intake.otlp.content import as_text, first_text
+from kp_node.intake.otlp.conventions import Kind
 from kp_node.intake.otlp.wire import Attributes, RawSpan
 from kp_proto.errors import ValidationError
 from kp_proto.levels import PrivacyLevel, Visibility
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_REQUEST_VALUES
 from kp_proto.skill_md import skill_name_of
 
-Kind = Literal["model", "tool", "agent", "other"]
 _Scale = TypeVar("_Scale", PrivacyLevel, Visibility)
 
-_KIND_KEYS = ("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type")
-_KINDS: dict[str, Kind] = {
-    **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
-    **dict.fromkeys(("tool", "execute_tool"), "tool"),
-    **dict.fromkeys(("agent", "invoke_agent", "workflow", "invoke_workflow"), "agent"),
-}
-_CONVERSATION = (
-    "gen_ai.conversation.id",
-    "session.id",
-    "traceloop.association.properties.conversation_id",
-    "traceloop.association.properties.session_id",
-    "traceloop.association.properties.thread_id",
-)
-_AGENT = ("gen_ai.agent.name", "agent.name", "crewai.agent.role", "graph.node.id")
-_TOOL = ("gen_ai.tool.name", "tool.name", "traceloop.entity.name")
-_CALL_ID = (
-    "gen_ai.tool.call.id",
-    "tool.id",
-    "tool_call.id",
-    "traceloop.association.properties.lc_tool_call_id",
-)
-_INPUT = (
-    "gen_ai.tool.call.arguments",
-    "tool_arguments",
-    "gcp.vertex.agent.tool_call_args",
-    "crewai.task.description",
-    "input.value",
-    "traceloop.entity.input",
-)
-_OUTPUT = (
-    "gen_ai.tool.call.result",
-    "tool_response",
-    "gcp.vertex.agent.tool_response",
-    "final_result",
-    "output.value",
-    "traceloop.entity.output",
-)
-_MESSAGES = {
-    "system": "gen_ai.system_instructions",
-    "input": "gen_ai.input.messages",
-    "output": "gen_ai.output.messages",
-}
-_FLAT_MESSAGES = ("llm.input_messages.", "llm.output_messages.", "gen_ai.prompt.", "gen_ai.completion.")
+_SHOWN_NAME = re.compile(r"[A-Za-z_][\w.-]{0,59}|")
+_RECORDER_KEYS = (*conventions.KIND_KEYS, *conventions.CALL_ID, "mcp.method.name", "jsonrpc.request.id")
 _OUR_KEY = re.compile(r"(?:^|\.)kp[._-](.{1,40})$", re.IGNORECASE)
 _LABELS = ("skill", "privacy_level", "privacy", "visibility", "success", "confidence")
 
@@ -87,37 +47,49 @@ class Span:
     visibilities: list[Visibility] = field(default_factory=list)
     success: bool | None = None
     confidence: float | None = None
+    subject: str = ""
+    dropped: bool = False
+    """Whether its sender dropped some of its attributes, which may have held a label."""
     content: dict[str, str] = field(default_factory=dict)
+    definitions: str = ""
+    usage: dict[str, int] = field(default_factory=dict)
+    recorder: str = ""
+    """Equal for the tool spans of one instrumentor, and most likely different for another's."""
 
     def has_labels(self) -> bool:
         stated = self.success is not None or self.confidence is not None
-        return stated or bool(self.conversation or self.skills or self.levels or self.visibilities)
+        return stated or bool(self.conversation or self.subject or self.skills or self.levels or self.visibilities)
 
 
 def span_of(raw: RawSpan, key_skill: str | None) -> Span:
+    if "mlflow.spanType" in raw.attributes:
+        raw = raw._replace(attributes={key: _unquoted(value) for key, value in raw.attributes.items()})
     attributes = raw.attributes
-    kind = _kind(attributes)
+    kind = _kind(raw)
     span = Span(
         id=raw.span_id.hex(),
         parent=raw.parent_id.hex() if any(raw.parent_id) else "",
         kind=kind or "other",
         start=raw.start,
         end=max(raw.start, raw.end),
-        failed=raw.failed or "error.type" in attributes,
-        service=_first(raw.resource, ("service.name",))[:MAX_NAME_LENGTH],
-        agent=_first(attributes, _AGENT)[:MAX_NAME_LENGTH],
-        conversation=_first(attributes, _CONVERSATION) or _first(raw.resource, _CONVERSATION[:1]),
+        failed=_has_failed(raw),
+        service=first_text(raw.resource, ("service.name",))[:MAX_NAME_LENGTH],
+        agent=first_text(attributes, conventions.AGENT)[:MAX_NAME_LENGTH],
+        conversation=_conversation(raw),
+        subject=first_text(attributes, conventions.SUBJECT) or first_text(raw.resource, conventions.SUBJECT),
+        dropped=raw.dropped,
         key_skill=key_skill,
     )
     _label(span, attributes)
     _label(span, raw.resource)
     if kind == "model":
-        span.content = _messages(raw)
+        span.content, span.usage = content.model_content(raw), content.usage_of(attributes)
+        span.definitions = content.definitions_of(raw, is_tool=False)
     elif kind == "tool":
-        span.content = _tool(raw)
+        span.content, span.definitions = content.tool_content(raw), content.definitions_of(raw, is_tool=True)
+        span.recorder = " ".join(key for key in _RECORDER_KEYS if key in attributes)
     elif kind == "agent" or (kind and not span.parent):
-        span.kind = "agent"
-        span.content = {"input": _first(attributes, _INPUT), "output": _first(attributes, _OUTPUT)}
+        span.kind, span.content = "agent", content.agent_content(raw)
         if not span.parent and not span.agent:
             span.agent = raw.name[:MAX_NAME_LENGTH]
     return span
@@ -128,55 +100,72 @@ def has_own_labels(raw: RawSpan) -> bool:
     return any(map(_label_named, raw.attributes))
 
 
-def text_of(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
-    return to_json(value, inf_nan_mode="null").decode()
+def unknown_spans(spans: Sequence[RawSpan], *, plain: bool = False) -> Counter[str]:
+    """How many spans follow no known convention, by the first word of their name: the rest may be a customer's.
+
+    Those that have no attributes, or are plainly of HTTP, a database or the like, count only with `plain`.
+    """
+    unknown = (raw for raw in spans if _kind(raw) is None and (plain or not _is_plain(raw)))
+    return Counter(_SHOWN_NAME.findall(raw.name[:MAX_NAME_LENGTH])[0] or "(other)" for raw in unknown)
 
 
-def _first(attributes: Attributes, keys: tuple[str, ...]) -> str:
-    for key in keys:
-        if (value := attributes.get(key)) not in (None, ""):
-            return text_of(value)
-    return ""
+def _is_plain(raw: RawSpan) -> bool:
+    namespaces = {key.partition(".")[0] for key in raw.attributes} - {"kp"}
+    return not namespaces or not namespaces.isdisjoint(conventions.PLAIN_NAMESPACES)
 
 
-def _kind(attributes: Attributes) -> Kind | None:
-    """None for a span that no agent framework made."""
+def _kind(raw: RawSpan) -> Kind | None:
+    """None for a span that no known framework made."""
+    attributes = raw.attributes
     found: Kind | None = None
-    for key in _KIND_KEYS:
+    for key in conventions.KIND_KEYS:
         name = attributes.get(key)
-        if isinstance(name, str) and (found := _KINDS.get(name.lower(), "other")) != "other":
-            return found
+        if isinstance(name, str) and (found := conventions.KINDS.get(name.strip('"').lower(), "other")) != "other":
+            break
     if found is None and "gen_ai.tool.name" in attributes:
-        return "tool"
-    if found is None and ("gen_ai.input.messages" in attributes or "gen_ai.prompt.0.role" in attributes):
+        found = "tool"
+    if found == "tool" and content.tool_name(raw).startswith(conventions.BOOKKEEPING):
+        return "other"
+    if found is None and _has_messages(raw):
         return "model"
     return found
 
 
-def _messages(raw: RawSpan) -> dict[str, str]:
-    for attributes in (raw.attributes, *(attributes for _, attributes in raw.events)):
-        if found := {name: text_of(attributes[key]) for name, key in _MESSAGES.items() if key in attributes}:
-            return found
-    return {key: text_of(value) for key, value in raw.attributes.items() if key.startswith(_FLAT_MESSAGES)}
+def _has_messages(raw: RawSpan) -> bool:
+    return (
+        "gen_ai.input.messages" in raw.attributes
+        or "gen_ai.prompt.0.role" in raw.attributes
+        or raw.attributes.get("gcp.vertex.agent.llm_request", "{}") != "{}"
+    )
 
 
-def _tool(raw: RawSpan) -> dict[str, str]:
-    thrown = (_first(attributes, ("exception.message",)) for _, attributes in raw.events)
-    name = _first(raw.attributes, _TOOL) or raw.name.removeprefix("execute_tool ") or "unnamed"
-    return {
-        "name": name[:MAX_NAME_LENGTH],
-        "call_id": _first(raw.attributes, _CALL_ID),
-        "input": _first(raw.attributes, _INPUT),
-        "output": _first(raw.attributes, _OUTPUT),
-        "error": next(filter(None, thrown), raw.status_message),
-    }
+def _unquoted(value: Any) -> Any:
+    """MLflow writes every value as JSON, plain text too."""
+    if isinstance(value, str) and (value.startswith('"') or value == "null"):
+        with suppress(ValidationError):
+            return decode(value)
+    return value
+
+
+def _has_failed(raw: RawSpan) -> bool:
+    attributes = raw.attributes
+    flagged = any(attributes.get(key) == flag for key, flag in conventions.ERROR_FLAGS.items())
+    if not (raw.failed or flagged or "error.type" in attributes):
+        return False
+    thrown = (first_text(event, ("exception.type",)) for _, event in raw.events)
+    return not any(map(is_pause, (raw.status_message, first_text(attributes, ("error.type",)), *thrown)))
+
+
+def _conversation(raw: RawSpan) -> str:
+    named = first_text(raw.attributes, conventions.CONVERSATION)
+    if not named and isinstance(metadata := embedded(raw.attributes.get("metadata")), dict):
+        named = first_text(metadata, conventions.CONVERSATION_NAMES)
+    return named or first_text(raw.resource, conventions.CONVERSATION[:1])
 
 
 def _label(span: Span, attributes: Attributes) -> None:
     # OpenInference passes what a user attaches to a run as one JSON object.
-    if isinstance(metadata := attributes.get("metadata"), str) and '"kp' in metadata.lower():
+    if '"kp' in (metadata := as_text(attributes.get("metadata"))).lower():
         try:
             attached = decode(metadata[:MAX_REQUEST_VALUES])
         except ValidationError:
@@ -184,7 +173,7 @@ def _label(span: Span, attributes: Attributes) -> None:
         if isinstance(attached, dict):
             _label(span, attached | {"metadata": None})
     for key in filter(_label_named, attributes):
-        text = text_of(attributes[key]).strip()
+        text = as_text(attributes[key]).strip()
         match _label_named(key):
             case "skill" if text:
                 span.skills.append(skill_name_of(text)[: MAX_NAME_LENGTH + 1])

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+from kp_node.intake.dialogue import Message, Prompt, Reply, Result
 from kp_node.intake.otlp import payloads
-from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply, Result, is_system
+from kp_node.intake.otlp.messages import Exchange, is_system
 from kp_node.intake.otlp.span import Span
 from kp_proto.units import JsonObject, Role
 
 _MAX_RIVALS = 256  # how far to look among calls that were issued together
+_MAX_OVERLAP = 16  # and among calls to models that run at the same time
 
 
 @dataclass(eq=False)
@@ -30,17 +32,38 @@ class Turn:
     role: Role
     text: str
     calls: list[ToolRun] = field(default_factory=list)
+    thinking: str = ""
+    inherited: bool = False
+    """Whether it belongs to an earlier turn of the conversation, which the first history repeats."""
 
 
-def turns_of(exchanges: Sequence[Exchange], tool_spans: Sequence[Span]) -> list[Turn]:
-    """Both arguments are in order of start."""
+def turns_of(exchanges: Sequence[Exchange], tool_spans: Sequence[Span], *, is_bare: bool) -> list[Turn]:
+    """Both sequences are in order of start.
+
+    Unless the run `is_bare`, each earlier turn of its conversation had a trace of its own. The words of those
+    turns stay as context, and their calls are left to those traces.
+    """
     turns = _dialogue(exchanges)
     wanted = [call for turn in turns for call in turn.calls]
     unclaimed = _claim(wanted, _claim(wanted, _tool_runs(tool_spans), "id"), "name")
     for turn in turns:
+        if turn.inherited and not is_bare:
+            turn.calls = [call for call in turn.calls if call.span]
         if all(call.span for call in turn.calls):
             turn.calls.sort(key=lambda call: call.span.start if call.span else 0)
     return sorted([*turns, *_overlapping(unclaimed)], key=lambda turn: turn.at)
+
+
+def echoes(exchanges: Sequence[Exchange]) -> dict[str, Exchange]:
+    """For the span id of each second record of a call to a model, the first record."""
+    found: dict[str, Exchange] = {}
+    firsts: list[Exchange] = []
+    for exchange in exchanges:
+        if first := next((each for each in firsts[:-_MAX_OVERLAP:-1] if _is_echo(exchange, each)), None):
+            found[exchange.span.id] = first
+        else:
+            firsts.append(exchange)
+    return found
 
 
 def superseded(exchanges: Sequence[Exchange]) -> list[Span]:
@@ -62,7 +85,8 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
     turns: list[Turn] = []
     told: Counter[Hashable] = Counter()
     unanswered: list[ToolRun] = []
-    previous: Exchange | None = None
+    repeats = echoes(exchanges)
+    turn_of: dict[str, Turn] = {}
     now = 0
 
     def tell(message: Message, at: int, asked_at: int = 0) -> None:
@@ -72,25 +96,37 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
         elif isinstance(message, Result):
             _answer(unanswered, message)
         else:
-            calls = [
-                ToolRun(name, id_, payloads.arguments_of(arguments), asked_at=asked_at)
-                for id_, name, arguments in message.calls
-            ]
-            turns.append(Turn(at, "assistant", message.text, calls))
+            calls = [ToolRun(name, id_ or "", given, asked_at=asked_at) for id_, name, given in message.calls]
+            turns.append(Turn(at, "assistant", message.text, calls, message.thinking))
             unanswered.extend(reversed(calls))
 
     for exchange in exchanges:
-        span = exchange.span
+        span, first = exchange.span, repeats.get(exchange.span.id)
         seen: Counter[Hashable] = Counter()
         now = max(now, span.start)
-        for message in exchange.history:
+        for message in exchange.history if not (first and first.history) else ():
             seen[identity := _identity(message)] += 1
             if seen[identity] > told[identity]:
                 tell(message, now)
-        if exchange.reply and not (previous and _is_echo(exchange, previous)):
+        if exchange is exchanges[0]:
+            _mark_inherited(turns)
+        if exchange.reply and first:
+            for call, again in zip(turn_of[first.span.id].calls, exchange.reply.calls, strict=False):
+                call.id = call.id or again.id or ""
+        elif exchange.reply:
             tell(exchange.reply, now, span.start)
-            previous = exchange
+            turn_of[span.id] = turns[-1]
+            for message in exchange.rest:
+                tell(message, now, span.start)
     return turns
+
+
+def _mark_inherited(turns: list[Turn]) -> None:
+    """Calls after the user's last turn are this run's, though their own spans may be missing."""
+    asked = max((place for place, turn in enumerate(turns) if turn.role == "user"), default=0)
+    answered = max((place for place, turn in enumerate(turns[:asked]) if turn.role == "assistant"), default=-1)
+    for turn in turns[: answered + 1]:
+        turn.inherited = True
 
 
 def _identity(message: Message) -> Hashable:
@@ -106,8 +142,11 @@ def _is_echo(inner: Exchange, outer: Exchange) -> bool:
     """Whether two instrumentors, such as the framework's and the model client's, recorded one call."""
     if not (inner.reply and outer.reply and _identity(inner.reply) == _identity(outer.reply)):
         return False
-    same_ids = [call.id for call in inner.reply.calls] == [call.id for call in outer.reply.calls]
-    return inner.span.parent == outer.span.id or (same_ids and inner.span.start < outer.span.end)
+    same_calls = all(
+        one.id == other.id if one.id and other.id else one.arguments == other.arguments
+        for one, other in zip(inner.reply.calls, outer.reply.calls, strict=True)
+    )
+    return inner.span.parent == outer.span.id or (same_calls and inner.span.start < outer.span.end)
 
 
 def _answer(unanswered: list[ToolRun], result: Result) -> None:
@@ -119,21 +158,54 @@ def _answer(unanswered: list[ToolRun], result: Result) -> None:
         if not (result.id and unanswered[place].id) and result.name in ("", unanswered[place].name)
     )
     if (found := next(by_id, None)) is not None or (found := next(by_order, None)) is not None:
-        unanswered.pop(found).result = result.text
+        call = unanswered.pop(found)
+        call.result, call.failed = result.text, result.failed
 
 
 def _tool_runs(spans: Sequence[Span]) -> list[ToolRun]:
-    names = {span.id: span.content["name"] for span in spans}
-    runs = []
+    """One for each call, though an agent, its MCP client, the server and a second instrumentor may record it."""
+    runs: list[ToolRun] = []
+    records: dict[ToolRun, list[Span]] = {}
+    holders: dict[str, ToolRun] = {}
+    running: list[ToolRun] = []
     for span in spans:
         content = span.content
-        if span.parent != span.id and names.get(span.parent) == content["name"]:
-            continue  # a second instrumentor's record of the same call
         result, call_id, failed = payloads.tool_result(content["output"])
         arguments = payloads.tool_arguments(content["input"])
-        failed = failed or span.failed
-        runs.append(ToolRun(content["name"], content["call_id"] or call_id, arguments, result, failed, span))
+        run = ToolRun(content["name"], content["call_id"] or call_id, arguments, result, failed or span.failed, span)
+        running = [each for each in running[-_MAX_RIVALS:] if records[each][0].end > span.start]
+        first = holders.get(span.parent)
+        if not (first and _is_named_as(first, run)):
+            first = next((each for each in running if _records_again(run, span, each, records[each])), None)
+        if first:
+            first.id, first.arguments = first.id or run.id, first.arguments or run.arguments
+            first.result, first.failed = first.result or run.result, first.failed or run.failed
+        else:
+            runs.append(first := run)
+            running.append(run)
+        records.setdefault(first, []).append(span)
+        holders[span.id] = first
     return runs
+
+
+def _records_again(run: ToolRun, span: Span, earlier: ToolRun, records: list[Span]) -> bool:
+    """For a span that starts during an earlier run. The spans between the two are not kept.
+
+    One instrumentor records a call once, so its second span is a parallel call.
+    """
+    if not _is_named_as(earlier, run):
+        return False
+    if any((each.service, each.recorder) == (span.service, span.recorder) for each in records):
+        return False
+    if run.id and earlier.id:
+        return run.id == earlier.id
+    return run.arguments == earlier.arguments or not (run.arguments and earlier.arguments)
+
+
+def _is_named_as(outer: ToolRun, inner: ToolRun) -> bool:
+    """An agent may put the server's name in front of an MCP tool's."""
+    is_mcp = inner.span is not None and "mcp" in inner.span.recorder
+    return outer.name == inner.name or (is_mcp and outer.name.endswith(inner.name))
 
 
 def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[ToolRun]:
@@ -160,7 +232,7 @@ def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[
             continue
         call = next((rival for rival in rivals if rival.arguments == run.arguments), rivals[0])
         del calls[calls.index(call, -_MAX_RIVALS)]
-        call.span, call.failed = run.span, run.failed
+        call.span, call.failed, call.id = run.span, run.failed or call.failed, call.id or run.id
         call.arguments = call.arguments or run.arguments
         call.result = run.result or call.result
     return rest[::-1]

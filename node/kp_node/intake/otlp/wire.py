@@ -1,24 +1,23 @@
 """What the two encodings of an OTLP request have in common: their limits, and what is read from them."""
 
+import gzip
+import io
 import zlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
 from kp_proto import errors
+from kp_node.intake.streams import GZIP_MARK
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import (
     MAX_REQUEST_BYTES,
     MAX_REQUEST_SPANS,
-    MAX_REQUEST_VALUES,
     MIB,
 )
 
 STATUS_ERROR = 2
 Attributes = dict[str, Any]
 Event = tuple[str, Attributes]
-
-_GZIP_OR_ZLIB = zlib.MAX_WBITS | 32
-_MAX_GZIP_MEMBERS = 64
 
 
 class TooLargeError(errors.TooLargeError):
@@ -41,6 +40,8 @@ class RawSpan(NamedTuple):
     attributes: Attributes
     events: list[Event]
     resource: Attributes
+    dropped: bool = False
+    """Whether the sender dropped attributes of the span, its scope or its resource."""
 
 
 @dataclass
@@ -71,24 +72,20 @@ class Request:
             raise TooLargeError.over(f"{MAX_REQUEST_SPANS:,} spans")
 
 
-def has_too_many_values(json_text: str) -> bool:
-    """Judged before parsing, which takes twenty times the size of a text such as `[[],[],[]]`."""
-    return len(json_text) > MAX_REQUEST_VALUES and sum(map(json_text.count, "{[,")) > MAX_REQUEST_VALUES
-
-
 def inflate(body: bytes) -> bytes:
     """Undo gzip or deflate, stopping as soon as the result passes the limit."""
-    parts: list[bytes] = []
-    room = MAX_REQUEST_BYTES
-    while body:
-        inflater = zlib.decompressobj(_GZIP_OR_ZLIB)
-        try:
-            parts.append(inflater.decompress(body, room + 1))
-        except zlib.error:
-            raise ValidationError("the body is not valid gzip") from None
-        if (room := room - len(parts[-1])) < 0:
-            raise TooLargeError.over()
-        if not inflater.eof or len(parts) > _MAX_GZIP_MEMBERS:
-            raise ValidationError("the gzip body is cut short, or in too many pieces")
-        body = inflater.unused_data
-    return b"".join(parts)
+    try:
+        if body.startswith(GZIP_MARK):
+            content = gzip.GzipFile(fileobj=io.BytesIO(body)).read(MAX_REQUEST_BYTES + 1)
+        else:
+            inflater = zlib.decompressobj()
+            content = inflater.decompress(body, MAX_REQUEST_BYTES + 1)
+            if body and not inflater.eof and len(content) <= MAX_REQUEST_BYTES:
+                raise EOFError
+    except EOFError:
+        raise ValidationError("the gzip body is cut short") from None
+    except (gzip.BadGzipFile, zlib.error):
+        raise ValidationError("the body is not valid gzip") from None
+    if len(content) > MAX_REQUEST_BYTES:
+        raise TooLargeError.over()
+    return content

@@ -82,6 +82,11 @@ class Session(ABC):
     def ends_before(self, record: JsonObject) -> bool:
         """Whether the line begins another session, as it does where files have been joined."""
 
+    @property
+    def is_under_way(self) -> bool:
+        """Whether there is more than a request and the start of its first reply."""
+        return any(thread.part.number or len(thread.part.usage) > 1 for thread in self.threads)
+
     def use_skill(self, name: object) -> None:
         if isinstance(name, str) and (name := name.rpartition(":")[2].strip("/ ")):  # less a plugin's prefix
             self.skills[name[: MAX_NAME_LENGTH + 1]] = None
@@ -107,6 +112,7 @@ class Session(ABC):
             return None  # the model has not answered yet
         for usage in part.usage.values():
             reader.usage.add(usage)
+        conversation = self.conversation or trace_id(*thread.identity)
         privacy = privacy_fields([PrivacyLevel.PRIVATE] if self.is_damaged else [], [])
         trace = build_trace(
             trace_id(*thread.identity, part.number),
@@ -114,8 +120,8 @@ class Session(ABC):
             reader.call_ids,
             {"created_at": moment_of(part.started), **privacy},
             objective=requests[0],
-            x_conversation_id=self.conversation or trace_id(*thread.identity),
+            x_conversation_id=conversation,
             x_token_usage=reader.usage.fields(),
             x_tool_definitions=definitions_in([self.tools]),
         )
-        return Entry(trace, revises=True, skills=tuple(self.skills), is_delegated=thread.is_delegated)
+        return Entry(trace, revises=True, session=conversation, skills=tuple(self.skills), is_delegated=thread.is_delegated)
