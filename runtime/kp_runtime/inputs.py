@@ -16,6 +16,8 @@ from pathlib import Path
 # What the programs make in a home. Logs or skills that an operator keeps beside these may be read.
 _OWN = ("node.*", "*.db", "*.db-*", "*.lock", "ledger.anchor", "keys", "encoder", ".draft-*", "replaced-*")
 
+FileId = tuple[int, int]
+
 _home: Path | None = None
 
 
@@ -25,18 +27,22 @@ def protect(home: Path) -> None:
 
 
 def open_input(path: Path) -> BufferedReader:
-    if is_protected(path):
+    if file_id(path) in protected_files():
         raise PermissionError(errno.EACCES, "it is one of the node's own files", str(path))
     return path.open("rb")
 
 
-def is_protected(path: Path) -> bool:
+def protected_files() -> set[FileId]:
+    return {(status.st_dev, status.st_ino) for status in _own_files(_home, _OWN)} if _home else set()
+
+
+def file_id(path: Path) -> FileId | None:
     """Files are compared by identity, so that no link, mount or spelling of a path hides one."""
     try:
         status = path.stat()
     except OSError:
-        return False  # opening it reports the cause
-    return _home is not None and any(os.path.samestat(status, own) for own in _own_files(_home, _OWN))
+        return None  # opening it reports the cause
+    return status.st_dev, status.st_ino
 
 
 def _own_files(folder: Path, patterns: tuple[str, ...]) -> Iterator[os.stat_result]:

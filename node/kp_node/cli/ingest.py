@@ -1,22 +1,34 @@
 """Loading files into the node."""
 
 import gc
+import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from kp_node.cli.context import open_home
+from kp_proto.errors import ValidationError
 from kp_runtime.terminal import JsonOption, print_json, say, warn
+
+if TYPE_CHECKING:
+    from kp_node.ingest.loading import Load
 
 app = typer.Typer()
 
-_FILES = "Chat logs, OTLP exports or KP units: files, gzipped or not, folders, or - for standard input."
+_FILES = (
+    "Chat logs, coding sessions, exported traces or KP units: files, gzipped or not, folders, "
+    "or - for standard input."
+)
+_FOLLOW = "Keep reading the files and folders as they grow, until Ctrl-C."
 _INTERRUPTED = 130
+_SHOWN_NAMES = 3
 
 
 @app.command()
@@ -24,34 +36,72 @@ def ingest(
     context: typer.Context,
     files: Annotated[list[Path], typer.Argument(help=_FILES, readable=False)],
     skill: Annotated[str | None, typer.Option(metavar="NAME", help="The skill to file them under.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", help=_FOLLOW)] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Store traces and other units. Bad records are reported and the rest kept; then the status is 1."""
-    from kp_node.ingest.hints import newest_unit, privacy_hint
+    from kp_node.ingest.hints import privacy_hint
     from kp_node.ingest.loading import Load
     from kp_node.intake.folders import size_of, sources_of
+    from kp_node.store.loads import newest_seq
 
     gc.set_threshold(50_000)  # a batch is thousands of small objects, none of them in a cycle
     home = open_home(context)
-    load, newest, sources = Load(home, skill, warn), newest_unit(home), list(sources_of(files))
+    load, newest, status = Load(home, skill, warn), newest_seq(home.db), 0
     try:
-        with _progress(size_of(sources)) as meter:
-            load.read(sources, meter)
-        status = int(load.counts.rejected > 0)
+        if follow:
+            _follow(load, files)
+        else:
+            sources = list(sources_of(files))
+            with _progress(size_of(sources)) as meter:
+                load.read(sources, meter)
     except KeyboardInterrupt:
         warn("interrupted: what was stored is kept, and the same command loads the rest")
         status = _INTERRUPTED
-    counts = load.counts
-    if passed := load.passed_over:
-        names = ", ".join(map(str, passed[:3])) + (", …" if passed[3:] else "")
-        warn(f"passed over {len(passed)} hidden or unrelated: {names}")
-    if hint := privacy_hint(home, skill, counts, newest):
+    _name("passed over {} hidden, linked or the node's own", [str(path) for path in load.passed_over])
+    _name("files of no known format, {}", load.unknown_files)
+    spans = load.unknown_spans
+    _name(f"spans of no known convention, {spans.total()}", [name for name, _ in spans.most_common()])
+    _name(
+        "warning: sessions are private if they used a skill that is not installed",
+        sorted(load.missing_skills),
+    )
+    if hint := privacy_hint(home, skill, load.counts, newest):
         warn(f"warning: {hint}")
     if as_json:
-        print_json(asdict(counts))
+        unknown = {"unknown_files": len(load.unknown_files), "unknown_spans": spans.total()}
+        print_json(asdict(load.counts) | {key: count for key, count in unknown.items() if count})
     else:
-        say(f"{counts.stored} stored, {counts.duplicates} duplicates, {counts.rejected} rejected")
-    raise typer.Exit(status)
+        say(_summary(load))
+    raise typer.Exit(status or int(load.counts.rejected > 0))
+
+
+def _follow(load: "Load", paths: list[Path]) -> None:
+    from kp_node.ingest.following import POLL_SECONDS, Follower
+
+    for path in paths:
+        if not (path.is_dir() or path.is_file()):
+            raise ValidationError(f"{path}: --follow takes files and folders that exist")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    follower, shown = Follower(load, paths), None
+    with suppress(KeyboardInterrupt):
+        while True:
+            follower.poll()
+            if shown != (shown := _summary(load)):
+                warn(f"following: {shown}")
+            time.sleep(POLL_SECONDS)
+
+
+def _summary(load: "Load") -> str:
+    counts = load.counts
+    return f"{counts.stored} stored, {counts.duplicates} duplicates, {counts.rejected} rejected"
+
+
+def _name(heading: str, names: Collection[str]) -> None:
+    """Warn of the first few. `heading` may have a place for their number."""
+    if names:
+        shown = ", ".join(islice(names, _SHOWN_NAMES)) + (", …" if len(names) > _SHOWN_NAMES else "")
+        warn(f"{heading.format(len(names))}: {shown}")
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Keeping up with files as they grow. Of JSON Lines, only the new lines are read."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -64,13 +64,16 @@ class _Tail:
         """A last line with no line break is still being written, unless it is JSON already."""
         for chunk in chunks:
             is_ended = chunk.endswith(b"\n")
-            if not is_ended and len(chunk) <= MAX_RECORD_BYTES:
-                if not is_quiet or any(isinstance(each, Rejection) for each in json_lines(iter([chunk]), "")):
-                    return
+            if not is_ended and len(chunk) <= MAX_RECORD_BYTES and not (is_quiet and _is_json(chunk)):
+                return
             self._offset += len(chunk)
             self._lines += is_ended
             self._mark = (self._mark + chunk[-_MARK_BYTES:])[-_MARK_BYTES:]
             yield chunk
+
+
+def _is_json(line: bytes) -> bool:
+    return not any(isinstance(record, Rejection) for record in json_lines(iter([line]), ""))
 
 
 @dataclass
@@ -85,12 +88,6 @@ class Follower:
         self._seen: dict[Path, _Seen] = {}
         self._tails: dict[Path, _Tail] = {}  # the most recently read last
         self._busy_polls = 0
-
-    def run(self, after_poll: Callable[[], object]) -> None:
-        while True:
-            self.poll()
-            after_poll()
-            time.sleep(POLL_SECONDS)
 
     def poll(self) -> None:
         """Read each file that has changed, and once more when it has stopped changing."""
@@ -121,7 +118,8 @@ class Follower:
 
     def _tail(self, path: Path) -> _Tail:
         """A file that has dropped out is read from its start when it next changes."""
-        tail = self._tails[path] = self._tails.pop(path, None) or _Tail(path)
+        tail = self._tails.pop(path) if path in self._tails else _Tail(path)
+        self._tails[path] = tail
         if len(self._tails) > MAX_OPEN_SESSIONS:
             del self._tails[next(iter(self._tails))]
         return tail

@@ -25,10 +25,10 @@ def privacy_hint(home: Home, skill: str | None, counts: Counts, newest_before: i
             f"add it with `kp-node skills add`, then run {remedy}"
         )
     level = skills.policy(skill).privacy_level
-    if counts.duplicates and level is not PrivacyLevel.PRIVATE:
-        if held := loads.count_private_unasked(home.db, skill):
-            return (
-                f"units of {skill!r} that were stored earlier as private: {held}; "
-                f"to make them {level}, run {remedy}"
-            )
+    could_open = counts.duplicates and level is not PrivacyLevel.PRIVATE
+    if could_open and (held := loads.count_private_unasked(home.db, skill)):
+        return (
+            f"units of {skill!r} that were stored earlier as private: {held}; "
+            f"to make them {level}, run {remedy}"
+        )
     return None

@@ -112,7 +112,9 @@ class Load:
                 self._reject(Rejection("OTLP", 0, "", "a different unit is stored under a trace's id"))
             if not results:
                 self.unknown_spans = self._plain_spans.copy()
-                self._reject(Rejection("spans", 0, "", "none holds a message or a tool call that could be stored"))
+                self._reject(
+                    Rejection("spans", 0, "", "none holds a message or a tool call that could be stored")
+                )
 
     def _written_before_restore(self, path: Path) -> str | None:
         """A chat log has no date, but it is as old as its file. One from before a restore counts as spent."""
@@ -124,7 +126,9 @@ class Load:
 
     def _add_units(self, units: Iterable[Placed]) -> None:
         for placed in units:
-            if placed.entry.revises and any(each.entry.unit.id == placed.entry.unit.id for each in self._batch):
+            if placed.entry.revises and any(
+                each.entry.unit.id == placed.entry.unit.id for each in self._batch
+            ):
                 self._commit()  # so that the two are compared
             self._batch.append(placed)
             self._commit_if_full(placed.size)
@@ -148,7 +152,9 @@ class Load:
     def _commit(self) -> None:
         batch, request = self._batch, self._request
         self._batch, self._request, self._batch_bytes = [], Request(), 0
-        for (used, replaces), alike in groupby(batch, lambda placed: (placed.entry.skills, self._replaces(placed))):
+        for (used, replaces), alike in groupby(
+            batch, lambda placed: (placed.entry.skills, self._replaces(placed))
+        ):
             self._store(list(alike), used, replaces=replaces)
         if request.spans or request.damaged:
             self._spans = self._spans or SpanImport(self._home, self._skill)
@@ -214,4 +220,6 @@ class _SessionSkills:
 
     def _release(self, session: str) -> list[Placed]:
         skills = tuple(dict.fromkeys(self._main.get(session, ()) + self._delegated[session]))
-        return [replace(each, entry=replace(each.entry, skills=skills)) for each in self._waiting.pop(session)]
+        return [
+            replace(each, entry=replace(each.entry, skills=skills)) for each in self._waiting.pop(session)
+        ]

@@ -8,9 +8,9 @@ from pydantic import TypeAdapter
 
 from kp_node.base.config import OtlpSettings, SkillRule
 from kp_node.home import Home
-from kp_node.intake.otlp.span import Span, has_own_labels, span_of
+from kp_node.intake.otlp.span import Span, has_own_labels, span_of, unknown_spans
 from kp_node.intake.otlp.wire import Request
-from kp_node.store import journal, spans
+from kp_node.store import journal, spans, unread
 from kp_proto.errors import Issue
 from kp_proto.levels import PrivacyLevel
 from kp_proto.limits import MAX_TRACE_BYTES, MIB
@@ -52,6 +52,7 @@ def receive(
     """Without `settles` the caller assembles them, and the daemon steps in only if it never does."""
     batches = _batches(request, key_skill)
     receipt = Receipt(list(request.issues))
+    unread.note_spans(home.db, unknown_spans(request.spans))
     if not batches:
         return receipt
     db, settings = home.db, home.config.otlp
@@ -109,5 +110,7 @@ def _is_inherited(span: Span) -> bool:
 def _labels_only(batch: _Batch) -> _Batch:
     labels = _Batch(rooted=batch.rooted)
     for span in batch.kept:
-        labels.keep(replace(span, id="", parent="-", kind="other", start=0, end=0, content={}))
+        labels.keep(
+            replace(span, id="", parent="-", kind="other", start=0, end=0, content={}, definitions="")
+        )
     return labels

@@ -22,11 +22,16 @@ def read_trajectory(trajectory: JsonObject) -> list[Entry]:
     return list(_entries(trajectory, None, {}))
 
 
-def _entries(trajectory: JsonObject, conversation: str | None, labels: dict[str, JsonObject]) -> Iterator[Entry]:
+def _entries(
+    trajectory: JsonObject, conversation: str | None, labels: dict[str, JsonObject]
+) -> Iterator[Entry]:
     session = identifier(trajectory.get("session_id"), "session_id")
     agent = object_of(trajectory.get("agent") or {}, "agent")
     prefix = f"{_DELEGATED}." * (len(labels) // 2)
-    labels = labels | {prefix: trajectory, f"{prefix}extra.": object_of(trajectory.get("extra") or {}, "extra")}
+    labels = labels | {
+        prefix: trajectory,
+        f"{prefix}extra.": object_of(trajectory.get("extra") or {}, "extra"),
+    }
     reader, steps = MessageReader(), list_of(trajectory.get("steps"), "steps")
     for index, step in enumerate(steps):
         try:

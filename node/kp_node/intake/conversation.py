@@ -76,7 +76,9 @@ class MessageReader:
             if isinstance(message, Prompt):
                 transcript.add_prompt(message.role, message.text)
             elif isinstance(message, Result):
-                transcript.add_result(message.text, call_id=message.id, name=message.name, failed=message.failed)
+                transcript.add_result(
+                    message.text, call_id=message.id, name=message.name, failed=message.failed
+                )
             else:
                 write_reply(transcript, message)
                 self.call_ids += [call.id or "" for call in message.calls]

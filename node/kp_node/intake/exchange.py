@@ -106,7 +106,9 @@ def _as_reply(message: object) -> JsonObject:
 def _system_prompts(prefix: str, request: JsonObject) -> dict[str, object]:
     prompts: dict[str, object] = {}
     for path, holder in ((prefix, request), (f"{prefix}config.", request.get("config"))):
-        for key in _SYSTEM_KEYS if isinstance(holder, dict) else ():
+        if not isinstance(holder, dict):
+            continue
+        for key in _SYSTEM_KEYS:
             if isinstance(given := holder.get(key), dict):
                 given = given.get("parts")
             if isinstance(given, list):
@@ -135,5 +137,3 @@ def _request_of(log: JsonObject) -> tuple[str, JsonObject]:
 def _body(log: JsonObject, key: str) -> tuple[str, JsonObject]:
     body = log[key].get("body")
     return (f"{key}.body.", body) if isinstance(body, dict) else (f"{key}.", log[key])
-
-

@@ -154,7 +154,9 @@ class FileReader:
         for listed in map(value.get, _PAGES) if isinstance(value, dict) else [value]:
             if isinstance(listed, list) and listed and (format_of(listed[0]) or is_conversation(listed[0])):
                 for nth, each in enumerate(listed, 1):
-                    yield from self._read(JsonRecord(each, self.file, record.line, record.size // len(listed), nth))
+                    yield from self._read(
+                        JsonRecord(each, self.file, record.line, record.size // len(listed), nth)
+                    )
                 return
         cause = ValidationError(_LONE_MESSAGE if is_message(value) else UNKNOWN)
         self._unknown.append(Rejection.of(cause, self.file, record.line, record.nth))
@@ -183,7 +185,9 @@ def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterato
 def _found_in(stream: Stream, reader: FileReader, *, parse: bool) -> Iterator[Found]:
     if is_otlp_protobuf(head := stream.peek(KIB)):
         if len(body := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
-            raise ValidationError(f"an OTLP request over {MAX_RECORD_BYTES // MIB} MiB; export smaller batches")
+            raise ValidationError(
+                f"an OTLP request over {MAX_RECORD_BYTES // MIB} MiB; export smaller batches"
+            )
         yield Spans(read_protobuf(body), reader.file, 0, len(body))
     elif parse or _JSON_START.match(head):
         yield from reader.read(records_in(stream, reader.file))

@@ -16,7 +16,8 @@ def restored_at(db: Database) -> str | None:
 
 
 def step_count(db: Database, unit_id: str) -> int:
-    query = "SELECT json_array_length(json, '$.steps') FROM bodies WHERE seq = (SELECT seq FROM units WHERE id = ?)"
+    query = """SELECT json_array_length(json, '$.steps') FROM bodies
+               WHERE seq = (SELECT seq FROM units WHERE id = ?)"""
     return int(db.value(query, (unit_id,)) or 0)
 
 

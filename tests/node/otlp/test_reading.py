@@ -13,7 +13,7 @@ from kp_node.ingest.span_arrivals import receive
 from kp_node.intake.otlp.files import is_otlp_protobuf
 from kp_node.intake.otlp.from_json import read_json
 from kp_node.intake.otlp.from_protobuf import read_protobuf
-from kp_node.intake.otlp.run import Run
+from kp_node.intake.otlp.run import SpanRun
 from kp_node.intake.otlp.span import span_of
 from kp_node.intake.otlp.wire import TooLargeError, inflate
 from kp_proto.errors import ValidationError
@@ -170,11 +170,11 @@ def test_any_attributes_give_one_valid_trace_in_any_order(drawn, random):
         spans.append(
             span_of(sample._replace(span_id=bytes([number + 1] * 8), attributes=written, start=start), None)
         )
-    first, second = (Run(random.sample(spans, len(spans))).trace("kp:trace:1", "c", None) for _ in range(2))
+    first, second = (SpanRun(random.sample(spans, len(spans))).trace("kp:trace:1", "c", None) for _ in range(2))
     assert load_unit(first.to_json()).steps == second.steps
 
 
 def test_messages_that_were_cut_short_are_not_taken_for_a_request():
     cut = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": '[{"role": "user", "par'}
     raw = read_protobuf(BODY).spans[0]._replace(attributes=cut | {"gen_ai.output.messages": "Hello"})
-    assert [step["content"] for step in Run([span_of(raw, None)]).transcript.fields] == ["Hello"]
+    assert [step["content"] for step in SpanRun([span_of(raw, None)]).transcript.fields] == ["Hello"]

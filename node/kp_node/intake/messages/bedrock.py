@@ -18,7 +18,9 @@ def _result(dialogue: Dialogue, block: JsonObject) -> None:
 
 
 def _reasoning(dialogue: Dialogue, block: JsonObject) -> None:
-    if isinstance(reasoning := object_of(block["reasoningContent"], "reasoningContent").get("reasoningText"), dict):
+    if isinstance(
+        reasoning := object_of(block["reasoningContent"], "reasoningContent").get("reasoningText"), dict
+    ):
         dialogue.think(text_of(reasoning.get("text"), "reasoningContent.reasoningText.text"))
 
 

@@ -1,4 +1,4 @@
-"""The message parts of OpenTelemetry's GenAI conventions, and LangChain's standard blocks of the same names."""
+"""The message parts of OpenTelemetry's GenAI conventions, and LangChain's blocks of the same names."""
 
 from kp_node.intake.dialogue import Dialogue, result_of
 from kp_node.intake.fields import blocks_text, call_of, first_of, identifier

@@ -64,7 +64,9 @@ def tool_result(result: JsonObject, content_key: str, id_key: str) -> Result:
 
 def is_item(item: JsonObject) -> bool:
     kind = item.get("type")
-    return isinstance(kind, str) and (kind.endswith(("_call", *_OUTPUTS)) or kind in ("reasoning", *_SILENT_ITEMS))
+    return isinstance(kind, str) and (
+        kind.endswith(("_call", *_OUTPUTS)) or kind in ("reasoning", *_SILENT_ITEMS)
+    )
 
 
 def read_item(dialogue: Dialogue, item: JsonObject) -> None:

@@ -20,7 +20,9 @@ def is_ui_call(part: object) -> bool:
 def ui_parts(message: JsonObject) -> Iterator[object]:
     """The parts of a reply, with the start of each step marked. Unless a log says so, no calls share one."""
     parts = list_of(message.get("parts"), "parts")
-    if not any(map(is_ui_call, parts)) and (calls := list_of(message.get("toolInvocations"), "toolInvocations")):
+    if not any(map(is_ui_call, parts)) and (
+        calls := list_of(message.get("toolInvocations"), "toolInvocations")
+    ):
         parts = [{"type": "tool-invocation", "toolInvocation": call} for call in calls]
         parts.append(message.get("content") or "")
     marked, previous = _STEP in parts, None

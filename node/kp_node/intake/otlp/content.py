@@ -35,21 +35,29 @@ def model_content(raw: RawSpan) -> dict[str, str]:
     attributes = raw.attributes
     if found := _genai_messages(raw):
         return found
-    flat = {key: as_text(value) for key, value in attributes.items() if key.startswith(conventions.FLAT_MESSAGES)}
+    flat = {
+        key: as_text(value) for key, value in attributes.items() if key.startswith(conventions.FLAT_MESSAGES)
+    }
     if any(key.endswith(".role") for key in flat):
         return flat
     asked, answered = _event_messages(raw)
     request = asked or first_text(attributes, conventions.REQUEST)
     response = answered or _vercel_reply(attributes) or first_text(attributes, conventions.RESPONSE)
-    return {side: as_text(given) for side, given in (("input", request), ("output", response)) if given} or flat
+    return {
+        side: as_text(given) for side, given in (("input", request), ("output", response)) if given
+    } or flat
 
 
 def agent_content(raw: RawSpan) -> dict[str, str]:
     asked, answered = _event_messages(raw)
     listed = _genai_messages(raw)
     return {
-        "input": first_text(raw.attributes, conventions.INPUT) or listed.get("input") or as_text(asked or None),
-        "output": first_text(raw.attributes, conventions.OUTPUT) or listed.get("output") or as_text(answered or None),
+        "input": first_text(raw.attributes, conventions.INPUT)
+        or listed.get("input")
+        or as_text(asked or None),
+        "output": first_text(raw.attributes, conventions.OUTPUT)
+        or listed.get("output")
+        or as_text(answered or None),
     }
 
 
@@ -117,7 +125,11 @@ def _genai_messages(raw: RawSpan) -> dict[str, str]:
 def _event_messages(raw: RawSpan) -> tuple[list[Attributes], list[Attributes]]:
     """The history and the reply, from an event for each message. Pydantic AI lists those in an attribute."""
     listed = embedded(raw.attributes.get("events"))
-    inline = [(str(each.get("event.name")), each) for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+    inline = (
+        [(str(each.get("event.name")), each) for each in listed if isinstance(each, dict)]
+        if isinstance(listed, list)
+        else []
+    )
     history: list[Attributes] = []
     reply: list[Attributes] = []
     for name, attributes in (*raw.events, *inline):
@@ -126,7 +138,11 @@ def _event_messages(raw: RawSpan) -> tuple[list[Attributes], list[Attributes]]:
             fields = body if isinstance(body, dict) else attributes
             given = embedded(fields.get("message"))
             if not event[1]:
-                fields = given if isinstance(given, dict) and "role" in given else fields | {"content": fields.get("message")}
+                fields = (
+                    given
+                    if isinstance(given, dict) and "role" in given
+                    else fields | {"content": fields.get("message")}
+                )
             message = {
                 "role": event[1] or "assistant",
                 "content": content_in(fields.get("content")),
@@ -146,8 +162,12 @@ def content_in(value: Any) -> Any:
 
 def _is_part(part: Attributes) -> bool:
     if len(part) == 1:
-        return not part.keys().isdisjoint(("text", "toolUse", "toolResult", "reasoningContent", "image", "document"))
-    return str(part.get("type")).endswith(("text", "tool_use", "tool_result", "thinking", "image", "image_url"))
+        return not part.keys().isdisjoint(
+            ("text", "toolUse", "toolResult", "reasoningContent", "image", "document")
+        )
+    return str(part.get("type")).endswith(
+        ("text", "tool_use", "tool_result", "thinking", "image", "image_url")
+    )
 
 
 def _vercel_reply(attributes: Attributes) -> Attributes | None:

@@ -10,20 +10,40 @@ Kind = Literal["model", "tool", "agent", "other"]
 
 KIND_KEYS = (
     *("openinference.span.kind", "gen_ai.operation.name", "traceloop.span.kind", "llm.request.type"),
-    *("ai.operationId", "mlflow.spanType", "langfuse.observation.type", "langsmith.span.kind", "lmnr.span.type"),
+    *(
+        "ai.operationId",
+        "mlflow.spanType",
+        "langfuse.observation.type",
+        "langsmith.span.kind",
+        "lmnr.span.type",
+    ),
 )
 _VERCEL_CALLS = ("ai.generatetext", "ai.streamtext", "ai.generateobject", "ai.streamobject")
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "chat", "completion", "text_completion", "generate_content"), "model"),
     **dict.fromkeys(("chat_model", "generation", "call_llm", "chat.completions"), "model"),
-    **dict.fromkeys((f"{call}.{step}" for call in _VERCEL_CALLS for step in ("dogenerate", "dostream")), "model"),
+    **dict.fromkeys(
+        (f"{call}.{step}" for call in _VERCEL_CALLS for step in ("dogenerate", "dostream")), "model"
+    ),
     **dict.fromkeys(("tool", "execute_tool", "ai.toolcall"), "tool"),
     **dict.fromkeys(("agent", "invoke_agent", "workflow", "invoke_workflow", *_VERCEL_CALLS), "agent"),
 }
-# Spans that have a tool's kind and stand for no call: ADK's after parallel calls, and the Agents SDK's handoff.
+# Tool spans that stand for no call: ADK's after parallel calls, and the Agents SDK's handoff.
 BOOKKEEPING = ("(merged", "handoff to ")
 # The first part of the attribute names of spans that have nothing to do with models.
-PLAIN_NAMESPACES = {"http", "url", "db", "rpc", "messaging", "mcp", "net", "network", "server", "faas", "code"}
+PLAIN_NAMESPACES = {
+    "http",
+    "url",
+    "db",
+    "rpc",
+    "messaging",
+    "mcp",
+    "net",
+    "network",
+    "server",
+    "faas",
+    "code",
+}
 
 _METADATA = (
     *("traceloop.association.properties", "ai.telemetry.metadata", "ai.settings.context"),

@@ -62,7 +62,9 @@ def _elements(holder: object, path: str, keys: tuple[str, ...]) -> Iterator[tupl
             yield from ((f"{place}.{index}", element) for index, element in enumerate(elements))
 
 
-def _add(request: Request, path: str, span: Any, resource: Attributes | None, holders: tuple[Any, ...]) -> None:
+def _add(
+    request: Request, path: str, span: Any, resource: Attributes | None, holders: tuple[Any, ...]
+) -> None:
     trace_id = b""
     with suppress(*_MALFORMED):
         trace_id = _id(_either(span, "traceId", "trace_id"))

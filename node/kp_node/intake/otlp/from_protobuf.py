@@ -19,6 +19,7 @@ from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_ATTRIBUTE_NESTING, MAX_REQUEST_VALUES
 
 _PARSED_LATER = ("resource_spans", "scope_spans", "spans")
+_SHORT = bytes(range(32))
 
 
 def _lenient_classes(*names: str) -> list[Any]:
@@ -67,6 +68,9 @@ class _Reader:
         return enumerate(map(kind.FromString, messages))
 
     def _add(self, path: str, data: bytes, resource: Attributes, dropped: int) -> None:
+        # Parsing can take a hundred times a span's size. Each short value in it has a length under 32.
+        if len(data) > MAX_REQUEST_VALUES and len(data) - len(data.translate(None, _SHORT)) > MAX_REQUEST_VALUES:
+            raise TooLargeError.over(f"{MAX_REQUEST_VALUES:,} values")
         try:
             span = _Span.FromString(data)
             attributes = self._attributes(span.attributes)

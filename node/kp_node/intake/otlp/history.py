@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from pydantic_core import to_json
 
-from kp_node.intake.otlp.messages import Exchange, Message, Prompt, Reply, is_system
+from kp_node.intake.dialogue import Message, Prompt, Reply
+from kp_node.intake.otlp.messages import Exchange, is_system
 from kp_proto.transcript import is_provider_id
 
 _PARTICULAR_LENGTH = 60

@@ -46,8 +46,10 @@ def exchange_of(span: Span) -> Exchange:
     offered += [message["content"] for message in asked if _is_definition(message)]
     history = _read([message for message in asked if not _is_definition(message)], "user")
     answer = _read(answered, "assistant")
-    replies = ((message, answer[place + 1 :]) for place, message in enumerate(answer) if isinstance(message, Reply))
-    return Exchange(span, history, *next(replies, (None, [])), offered)
+    for place, message in enumerate(answer):
+        if isinstance(message, Reply):
+            return Exchange(span, history, message, answer[place + 1 :], offered)
+    return Exchange(span, history, None, [], offered)
 
 
 def is_system(message: Message) -> bool:
@@ -81,7 +83,9 @@ def _messages_in(given: Any, role: str) -> list[dict[str, Any]]:
     if given.keys() & {"parts", "toolCalls", "tool_calls"}:
         return [{"role": role, "content": given.get("text")} | given]
     with suppress(ValidationError):
-        sections = reply_in("", given) if role == "assistant" else sections_of(given) if is_chat_log(given) else {}
+        sections = (
+            reply_in("", given) if role == "assistant" else sections_of(given) if is_chat_log(given) else {}
+        )
         if sections:
             return _messages_in(list(sections.values()), role)
     inner = first_of(given, "messages", "prompts", "prompt", "output", "text")
@@ -133,19 +137,29 @@ def _unflattened(content: dict[str, str]) -> list[list[dict[str, Any]]]:
     return sides
 
 
-def _chat_message(fields: dict[str, str], parts: list[tuple[tuple[str, int], dict[str, str]]]) -> dict[str, Any]:
+def _chat_message(
+    fields: dict[str, str], parts: list[tuple[tuple[str, int], dict[str, str]]]
+) -> dict[str, Any]:
     calls = [part for (listed, _), part in parts if listed == "tool_calls"]
     if "function_call_name" in fields:
-        calls.append({"name": fields["function_call_name"], "arguments": fields.get("function_call_arguments_json", "")})
+        calls.append(
+            {
+                "name": fields["function_call_name"],
+                "arguments": fields.get("function_call_arguments_json", ""),
+            }
+        )
     contents = [
         part if part.get("type") == "reasoning" else part.get("text") or f"[{part.get('type', 'image')}]"
         for (listed, _), part in parts
-        if listed == "contents" and (part.get("text") or part.get("type") not in ("text", "tool_use", "reasoning"))
+        if listed == "contents"
+        and (part.get("text") or part.get("type") not in ("text", "tool_use", "reasoning"))
     ]
     content = content_in(fields["content"]) if fields.get("content") else contents
     return {
         **fields,
         "role": fields.get("role") or "assistant",
-        "content": "\n".join(map(as_text, content)) if content is contents and fields.get("role") == "tool" else content,
+        "content": "\n".join(map(as_text, content))
+        if content is contents and fields.get("role") == "tool"
+        else content,
         "tool_calls": [call | {"name": call.get("name", "")[:MAX_NAME_LENGTH]} for call in calls],
     }

@@ -118,7 +118,9 @@ class SpanRun:
         spans = sorted(self._distinct, key=lambda span: span.kind != "tool")
         lists = map(embedded, dict.fromkeys(span.definitions for span in spans))
         stated = [embedded(entry) for listed in lists if isinstance(listed, list) for entry in listed]
-        return definitions_in([stated, *(listed for exchange in self.exchanges for listed in exchange.offered)])
+        return definitions_in(
+            [stated, *(listed for exchange in self.exchanges for listed in exchange.offered)]
+        )
 
 
 def _outermost_first(span: Span) -> tuple[bool, int, int, str, int]:

@@ -58,7 +58,9 @@ class Span:
 
     def has_labels(self) -> bool:
         stated = self.success is not None or self.confidence is not None
-        return stated or bool(self.conversation or self.subject or self.skills or self.levels or self.visibilities)
+        return stated or bool(
+            self.conversation or self.subject or self.skills or self.levels or self.visibilities
+        )
 
 
 def span_of(raw: RawSpan, key_skill: str | None) -> Span:
@@ -101,7 +103,7 @@ def has_own_labels(raw: RawSpan) -> bool:
 
 
 def unknown_spans(spans: Sequence[RawSpan], *, plain: bool = False) -> Counter[str]:
-    """How many spans follow no known convention, by the first word of their name: the rest may be a customer's.
+    """Count the spans of no known convention by the first word of their name. The rest may name a customer.
 
     Those that have no attributes, or are plainly of HTTP, a database or the like, count only with `plain`.
     """
@@ -120,7 +122,10 @@ def _kind(raw: RawSpan) -> Kind | None:
     found: Kind | None = None
     for key in conventions.KIND_KEYS:
         name = attributes.get(key)
-        if isinstance(name, str) and (found := conventions.KINDS.get(name.strip('"').lower(), "other")) != "other":
+        if (
+            isinstance(name, str)
+            and (found := conventions.KINDS.get(name.strip('"').lower(), "other")) != "other"
+        ):
             break
     if found is None and "gen_ai.tool.name" in attributes:
         found = "tool"

@@ -124,7 +124,9 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
 def _mark_inherited(turns: list[Turn]) -> None:
     """Calls after the user's last turn are this run's, though their own spans may be missing."""
     asked = max((place for place, turn in enumerate(turns) if turn.role == "user"), default=0)
-    answered = max((place for place, turn in enumerate(turns[:asked]) if turn.role == "assistant"), default=-1)
+    answered = max(
+        (place for place, turn in enumerate(turns[:asked]) if turn.role == "assistant"), default=-1
+    )
     for turn in turns[: answered + 1]:
         turn.inherited = True
 
@@ -163,7 +165,7 @@ def _answer(unanswered: list[ToolRun], result: Result) -> None:
 
 
 def _tool_runs(spans: Sequence[Span]) -> list[ToolRun]:
-    """One for each call, though an agent, its MCP client, the server and a second instrumentor may record it."""
+    """One for each call, though an agent, its MCP client and the server may each have a span for it."""
     runs: list[ToolRun] = []
     records: dict[ToolRun, list[Span]] = {}
     holders: dict[str, ToolRun] = {}
@@ -172,7 +174,9 @@ def _tool_runs(spans: Sequence[Span]) -> list[ToolRun]:
         content = span.content
         result, call_id, failed = payloads.tool_result(content["output"])
         arguments = payloads.tool_arguments(content["input"])
-        run = ToolRun(content["name"], content["call_id"] or call_id, arguments, result, failed or span.failed, span)
+        run = ToolRun(
+            content["name"], content["call_id"] or call_id, arguments, result, failed or span.failed, span
+        )
         running = [each for each in running[-_MAX_RIVALS:] if records[each][0].end > span.start]
         first = holders.get(span.parent)
         if not (first and _is_named_as(first, run)):

@@ -6,8 +6,8 @@ import zlib
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from kp_proto import errors
 from kp_node.intake.streams import GZIP_MARK
+from kp_proto import errors
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.limits import (
     MAX_REQUEST_BYTES,

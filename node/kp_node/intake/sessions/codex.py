@@ -73,7 +73,10 @@ class Codex(Session):
 
     def _add_event(self, event: JsonObject) -> None:
         if event.get("type") == "token_count":
-            if (total := _at(event, "info", "total_token_usage")) not in (None, self._total):  # it is repeated
+            if (total := _at(event, "info", "total_token_usage")) not in (
+                None,
+                self._total,
+            ):  # it is repeated
                 self._total, part = total, self.threads[0].part
                 part.usage[len(part.usage)] = _at(event, "info", "last_token_usage")
                 part.changed = True
@@ -125,7 +128,11 @@ def _has_failed(event: JsonObject) -> bool | None:
         return bool(event["exit_code"])
     if isinstance(event.get("success"), bool):
         return not event["success"]
-    if _at(event, "result", "Err") or _at(event, "result", "Ok", "isError") or event.get("status") == "failed":
+    if (
+        _at(event, "result", "Err")
+        or _at(event, "result", "Ok", "isError")
+        or event.get("status") == "failed"
+    ):
         return True
     return None
 

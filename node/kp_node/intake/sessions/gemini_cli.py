@@ -44,7 +44,11 @@ class GeminiCli(Session):
         if record.get("type") == "gemini":
             self._add_reply(id_, record, parts)
         # Results are kept with their calls, and may be here too.
-        elif record.get("type") == "user" and id_ not in self._seen and (said := _without(parts, "functionResponse")):
+        elif (
+            record.get("type") == "user"
+            and id_ not in self._seen
+            and (said := _without(parts, "functionResponse"))
+        ):
             opening = str(said[0].get("text") if isinstance(said[0], dict) else said[0])
             role = "system" if opening.startswith(_NOTICES) else "user"
             self._append({"role": role, "content": said}, record)

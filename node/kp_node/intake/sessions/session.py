@@ -124,4 +124,10 @@ class Session(ABC):
             x_token_usage=reader.usage.fields(),
             x_tool_definitions=definitions_in([self.tools]),
         )
-        return Entry(trace, revises=True, session=conversation, skills=tuple(self.skills), is_delegated=thread.is_delegated)
+        return Entry(
+            trace,
+            revises=True,
+            session=conversation,
+            skills=tuple(self.skills),
+            is_delegated=thread.is_delegated,
+        )
