@@ -16,10 +16,11 @@ MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 MAX_LOCAL_UNITS = 5000  # Newest privacy units of a skill that its local model learns from
 MIN_COVERAGE = 0.5  # Lowest coverage that a shortlist can be asked for
 DEFAULT_COVERAGE = 0.99  # Coverage of a shortlist when none is asked for
-MAX_GZIP_DOCUMENT_BYTES = 128 * MIB  # One JSON document in a gzip file; JSON Lines files have no limit
 MAX_BLANK_LINES = 1_000_000  # Blank lines in a row, after which the rest of a file is not read
-MAX_UNPACKED_BYTES = 64 * MIB  # What any 192 KiB of a gzip file may unpack to
 MAX_BAD_RUN = 10_000  # Bad records in a row, after which the rest of a file is not read
+MAX_SESSION_PART_BYTES = 1 * MIB  # Lines of a coding session after which its next trace begins
+MAX_OPEN_SESSIONS = 64  # Files whose place `ingest --follow` keeps; another is read again when it changes
+MAX_UNKNOWN_NAMES = 200  # Files, and kinds of span, of no known format that `status` names
 
 # Privacy
 MIN_EPSILON = 0.01  # Smallest ε of a skill

@@ -16,7 +16,7 @@ from kp_node.home import Home
 from kp_node.sharing.timetable import next_release
 from kp_node.skills import changes
 from kp_node.skills.readiness import Readiness, readiness_of
-from kp_node.store import doubts, facts, membership, models, peers, pool, posted_skills, spans, units
+from kp_node.store import doubts, facts, membership, models, peers, pool, posted_skills, spans, units, unread
 from kp_node.store.skills import describe
 from kp_proto.levels import PrivacyLevel
 from kp_runtime.files import daemon_is_running
@@ -50,6 +50,7 @@ def node_status(home: Home) -> dict[str, Any]:
             }
             for doubt, count in doubts.counts(db).items()
         ],
+        "unknown_formats": unread.describe(db),
         "waiting_spans": spans.count_waiting(db),
         "shared_models": models.shared_versions(db),
         "epsilon_spent": entries.epsilon_spent(db),

@@ -7,8 +7,9 @@ from pathlib import Path
 from kp_node.advice.advisor import ModelChoice
 from kp_node.advice.advisors import advisor_for
 from kp_node.home import Home
-from kp_node.intake.chat import steps_of
-from kp_node.intake.records import Record, Rejection, read_records
+from kp_node.intake.chat import read_messages, steps_of
+from kp_node.intake.exchange import is_chat_log, unwrapped
+from kp_node.intake.records import JsonRecord, Rejection, read_records
 from kp_node.search.guidance import Guidance
 from kp_proto.errors import Issue, ValidationError
 from kp_proto.units import Step
@@ -30,12 +31,16 @@ def answer_file(
             yield {**advice.to_dict(), **guidance.matching(None, skill, history)}
 
 
-def _history(record: Record | Rejection) -> list[Step]:
+def _history(record: JsonRecord | Rejection) -> list[Step]:
     if isinstance(record, Rejection):
         raise ValidationError(str(record))
     try:
-        if not isinstance(record.value, dict) or "messages" not in record.value:
-            raise ValidationError.of(Issue("messages", 'a question is {"messages": […]}'))
-        return steps_of(record.value["messages"])
+        if isinstance(record.value, list):
+            return steps_of(record.value)
+        if not isinstance(record.value, dict) or not is_chat_log(record.value):
+            raise ValidationError.of(
+                Issue("messages", 'a question is {"messages": […]}, or a request to a model')
+            )
+        return read_messages(unwrapped(record.value)).steps()
     except ValidationError as error:
         raise ValidationError(str(Rejection.of(error, record.file, record.line)), error.issues) from None

@@ -109,6 +109,7 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
             "Skills": state["skills"],
             "Units": ", ".join(f"{count} {level}" for level, count in state["units"].items()),
             "Unmatched": f"{state['units_without_skill']} without an installed skill (private)",
+            "Unknown formats": _unknown_formats(**state["unknown_formats"]),
             "Waiting spans": state["waiting_spans"],
             "Shared models": models or "none",
             "Most ε spent": ", ".join(f"{spent[skill]:.2f} on {skill}" for skill in spent) or "none",
@@ -138,3 +139,11 @@ def status(context: typer.Context, as_json: JsonOption = False) -> None:
         say(f"This node declines every cycle: {peers['problem']}.")
     elif (gain := peers["signal_gain_if_all_pinned"]) > 1:
         say(f"Pinning every peer would make this node's signal {gain} times as strong at the same ε.")
+
+
+def _unknown_formats(files: list[str], spans: dict[str, int]) -> str:
+    """The newest files and the commonest spans. The JSON has more."""
+    kinds = (("files", len(files), files[-3:]), ("spans", sum(spans.values()), list(spans)[:3]))
+    return (
+        "; ".join(f"{kind}: {count} ({', '.join(names)})" for kind, count, names in kinds if count) or "none"
+    )

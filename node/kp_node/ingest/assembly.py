@@ -6,27 +6,24 @@ spans that are either still due or wholly in their unit.
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 from kp_node.base.failures import describe_failure
 from kp_node.erasure import forgetting
 from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.ingest.span_arrivals import RULES, SPAN, receive
-from kp_node.intake.otlp.from_json import read_document
-from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.intake.otlp.history import Points, is_ambiguous, points_of
-from kp_node.intake.otlp.run import Run
+from kp_node.intake.otlp.run import SpanRun
 from kp_node.intake.otlp.skill_names import skills_of
 from kp_node.intake.otlp.timeline import superseded
 from kp_node.intake.otlp.wire import Request
 from kp_node.store import levels, privacy_units, residue, spans, spans_policy, spans_runs, subjects, unit_rows
 from kp_node.store.doubts import Doubt
 from kp_node.store.spans import SpanTrace
-from kp_proto.errors import Issue, ValidationError
+from kp_proto.errors import Issue
 from kp_proto.limits import MIB
 from kp_proto.units import ReasoningTrace
 from kp_runtime.database import Database
@@ -46,7 +43,7 @@ class _Draft:
     """A trace with all the work done that needs no lock."""
 
     trace: SpanTrace
-    run: Run
+    run: SpanRun
     points: Points | None
     has_steps: bool
 
@@ -79,13 +76,9 @@ class SpanImport:
         self._damaged = False
 
     def add(self, request: Request) -> list[Issue]:
-        return self._add(lambda: request)
-
-    def add_document(self, value: dict[str, Any]) -> list[Issue]:
-        return self._add(partial(read_document, value))
-
-    def add_protobuf(self, body: bytes) -> list[Issue]:
-        return self._add(partial(read_protobuf, body))
+        receipt = receive(self._home, request, None, self._skill, settles=False)
+        self._traces |= dict.fromkeys(receipt.traces)
+        return receipt.issues
 
     def note_damage(self) -> None:
         """Part of the input was unreadable. A root that asked for privacy may have been in it."""
@@ -96,7 +89,7 @@ class SpanImport:
         results: dict[int, arrivals.Result] = {}
         waiting, self._traces = list(self._traces), {}
         if self._damaged:
-            self._add(partial(Request, damaged=spans.rootless(self._home.db, waiting)))
+            self.add(Request(damaged=spans.rootless(self._home.db, waiting)))
         while waiting:
             done, stored = _assemble_some(self._home, waiting[:_BATCH_TRACES])
             del waiting[:done]
@@ -104,16 +97,6 @@ class SpanImport:
                 if results.get(run, arrivals.Result.DUPLICATE) is arrivals.Result.DUPLICATE:
                     results[run] = result
         return list(results.values())
-
-    def _add(self, read: Callable[[], Request]) -> list[Issue]:
-        try:
-            request = read()
-        except ValidationError:
-            self.note_damage()
-            raise
-        receipt = receive(self._home, request, None, self._skill, settles=False)
-        self._traces |= dict.fromkeys(receipt.traces)
-        return receipt.issues
 
 
 def _assemble_apart(home: Home, ids: Sequence[int]) -> None:
@@ -161,8 +144,8 @@ def _assemble_some(home: Home, ids: Sequence[int]) -> tuple[int, dict[int, arriv
     return done, results
 
 
-def _read(home: Home, traces: Sequence[SpanTrace]) -> Run:
-    return Run(SPAN.validate_json(text) for trace in traces for text in spans.read(home.db, trace.id))
+def _read(home: Home, traces: Sequence[SpanTrace]) -> SpanRun:
+    return SpanRun(SPAN.validate_json(text) for trace in traces for text in spans.read(home.db, trace.id))
 
 
 def _draft(home: Home, trace: SpanTrace) -> _Draft:
@@ -229,7 +212,7 @@ def _finish(home: Home, run_id: int, draft: _Draft | None) -> _Finished | None:
     return _Finished(unit, run_id, first.owner, names, not then, first.journal, trace_ids, _doubt(run))
 
 
-def _doubt(run: Run) -> Doubt | None:
+def _doubt(run: SpanRun) -> Doubt | None:
     if not run.conversation and is_ambiguous(run.exchanges, is_bare=run.is_bare):
         return Doubt.HISTORY
     return None

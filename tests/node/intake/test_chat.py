@@ -136,7 +136,7 @@ def test_id_follows_ids_and_messages_only():
     [
         ({"privacy_level": None}, ("private", "private", True)),
         ({"privacy_level": "Federated"}, ("federated", "network", None)),
-        ({"metadata": {"visibility": "org"}}, ("aggregated", "org", None)),
+        ({"metadata": {"visibility": "org"}}, ("federated", "org", None)),
         (
             {"privacy_level": "aggregated", "metadata": {"privacyLevel": "private"}},
             ("private", "network", None),
@@ -160,9 +160,9 @@ def test_own_privacy(own, expected):
         ({"messages": []}, "messages"),
         ({"messages": HELLO * (MAX_STEPS + 1)}, "messages"),
         ({"messages": [*HELLO, {"role": "secret"}]}, "messages.1.role"),
-        ({"messages": [calling(("a", ""))]}, "messages.0.tool_calls.0.function.name"),
+        ({"messages": [calling(("a", 7))]}, "messages.0.tool_calls.0.function.name"),
         (
-            {"messages": [{"role": "assistant", "content": [{"type": "tool_use"}]}]},
+            {"messages": [{"role": "assistant", "content": [{"type": "tool_use", "input": {}}]}]},
             "messages.0.content.0.name",
         ),
     ],

@@ -28,7 +28,9 @@ def read(tmp_path):
 
 
 def places(found):
-    return [(item.entry.unit.x_conversation_id if isinstance(item, Placed) else None, item.line) for item in found]
+    return [
+        (item.entry.unit.x_conversation_id if isinstance(item, Placed) else None, item.line) for item in found
+    ]
 
 
 LOGS = [log("a"), log("b"), log("c")]
@@ -121,7 +123,11 @@ def test_no_lost_character_loosens_a_record_or_passes_in_silence(read, indent):
     for at in range(text.index('"b"'), text.index("}", text.index("private")) + 1):
         if text[at] in '{}[]",:':
             found = read(text[:at] + text[at + 1 :])
-            units = {item.entry.unit.x_conversation_id: item.entry.unit for item in found if isinstance(item, Placed)}
+            units = {
+                item.entry.unit.x_conversation_id: item.entry.unit
+                for item in found
+                if isinstance(item, Placed)
+            }
             assert "a" in units, at
             assert len(units) == len(logs) or isinstance(found[-1], Rejection), at
             assert "b" not in units or not units["b"].metadata.x_policy_inherited, at

@@ -126,7 +126,7 @@ def test_tools_that_the_provider_ran():
 @pytest.mark.parametrize(
     ("log", "path"),
     [
-        ({"input": [USER, {"type": "function_call"}]}, "input.1.name"),
+        ({"input": [USER, {"type": "function_call", "call_id": "a"}]}, "input.1.name"),
         ({"input": [{"type": "novelty"}]}, "input.0.role"),
         ({"request": {"messages": [7]}}, "request.messages.0"),
         ({"request": CHAT, "response": {"candidates": []}}, "response"),

@@ -37,9 +37,10 @@ def test_a_folder_is_read_in_order_and_a_bad_file_costs_no_other(home, tmp_path)
     (tmp_path / "loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.json")
     done = node(home.path, "ingest", tmp_path, tmp_path / "absent", "--skill", "support", "--json", status=1)
-    assert json.loads(done.stdout) == {"stored": 3, "duplicates": 0, "rejected": 3}
+    assert json.loads(done.stdout) == {"stored": 3, "duplicates": 0, "rejected": 3, "unknown_files": 2}
     assert [unit["x_conversation_id"] for unit in stored(home)] == ["a", "b", "c"]
-    assert "passed over 5 " in done.stderr
+    assert "passed over 3 " in done.stderr
+    assert f"files of no known format, 2: {tmp_path}/README.md, {tmp_path}/package.json" in done.stderr
     assert "warning" not in done.stderr
 
 

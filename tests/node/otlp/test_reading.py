@@ -170,7 +170,9 @@ def test_any_attributes_give_one_valid_trace_in_any_order(drawn, random):
         spans.append(
             span_of(sample._replace(span_id=bytes([number + 1] * 8), attributes=written, start=start), None)
         )
-    first, second = (SpanRun(random.sample(spans, len(spans))).trace("kp:trace:1", "c", None) for _ in range(2))
+    first, second = (
+        SpanRun(random.sample(spans, len(spans))).trace("kp:trace:1", "c", None) for _ in range(2)
+    )
     assert load_unit(first.to_json()).steps == second.steps
 
 

@@ -69,7 +69,10 @@ class _Reader:
 
     def _add(self, path: str, data: bytes, resource: Attributes, dropped: int) -> None:
         # Parsing can take a hundred times a span's size. Each short value in it has a length under 32.
-        if len(data) > MAX_REQUEST_VALUES and len(data) - len(data.translate(None, _SHORT)) > MAX_REQUEST_VALUES:
+        if (
+            len(data) > MAX_REQUEST_VALUES
+            and len(data) - len(data.translate(None, _SHORT)) > MAX_REQUEST_VALUES
+        ):
             raise TooLargeError.over(f"{MAX_REQUEST_VALUES:,} values")
         try:
             span = _Span.FromString(data)
