@@ -208,13 +208,14 @@ def test_conversations_that_open_alike_in_words_are_private_until_they_are_named
 
 
 def test_a_forked_conversation_has_one_budget(home):
-    chats = [
-        chat(1, "Hi", CALL, start=0),
-        *(chat(at, "Hi", CALL, FOUND, f"{at}", start=at) for at in (20, 30)),
-    ]
-    for number, order in enumerate(permutations(chats), 1):
-        for each in order:
-            send(home, each, owner=f"kp:agent:{number}")
+    for number, order in enumerate(permutations(range(3)), 1):
+        call, found = (part | {"id": f"{part['id']}{number}"} for part in (CALL, FOUND))
+        chats = [
+            chat(1, "Hi", call, start=0),
+            *(chat(at, "Hi", call, found, f"{at}", start=at) for at in (20, 30)),
+        ]
+        for place in order:
+            send(home, chats[place], owner=f"kp:agent:{number}")
         assert budgets(home) == number
 
 
