@@ -8,8 +8,8 @@ import pytest
 from kp_node.base.policy import Ceiling
 from kp_node.erasure.forgetting import forget
 from kp_node.ingest import assembly
+from kp_node.ingest.loading import ingest
 from kp_node.store import doubts, outcomes, skills, spans
-from kp_proto.errors import ValidationError
 from tests.builders import install, kp_trace, store
 from tests.node.otlp.sending import (
     ANN,
@@ -175,12 +175,10 @@ def test_a_root_that_names_a_forgotten_conversation_erases_its_trace(home, rootl
     assert b"zebra-crossing" not in readable(home.db)
 
 
-def test_a_trace_whose_root_may_be_in_a_damaged_file_is_private(home):
-    files = assembly.SpanImport(home, "support")
-    files.add_protobuf(body_of(tool(1), tool(2), root(2)))
-    with pytest.raises(ValidationError):
-        files.add_protobuf(body_of(root(1, {"kp.privacy_level": "private"}))[:-3])
-    files.finish()
+def test_a_trace_whose_root_may_be_in_a_damaged_file_is_private(home, tmp_path):
+    (tmp_path / "a.pb").write_bytes(body_of(tool(1), tool(2), root(2)))
+    (tmp_path / "b.pb").write_bytes(body_of(root(1, {"kp.privacy_level": "private"}))[:-3])
+    assert ingest(home, [tmp_path / "a.pb", tmp_path / "b.pb"], "support", print).rejected == 1
     assert filed(home) == [PRIVATE, SHARED]
 
 
