@@ -31,7 +31,7 @@ def run(home: Home) -> None:
         serve(home)
 
 
-def roll_back(home: Home, name: str, version: int | None) -> models.Record:
+def roll_back(home: Home, name: str, version: int | None) -> models.ModelVersion:
     with home.database.transaction():
         if cycle_queue.is_busy(home.database, name) and daemon_is_running(home.path):
             raise ValidationError(f"a cycle of {name} would overwrite the rollback: wait until it has ended")

@@ -48,7 +48,9 @@ def starting_weights(database: Database, model: str, shape: Shape) -> Weights | 
     return shape.carry_over(old, old.decode(weights))
 
 
-def publish(database: Database, cycle: int, draft: Draft, *, learned: bool = True) -> models.Record | None:
+def publish(
+    database: Database, cycle: int, draft: Draft, *, learned: bool = True
+) -> models.ModelVersion | None:
     """Account for the cycle in the timetable, and publish its model if it has got far enough.
 
     Returns the current version then. If the cycle `learned` nothing and the tools are the same, that is the
@@ -84,7 +86,7 @@ def publish_orphans(database: Database) -> None:
 
 def _publish_if_changed(
     database: Database, name: str, draft: Draft, weights: bytes, learned: bool
-) -> models.Record:
+) -> models.ModelVersion:
     last, shape = models.latest(database, name), draft.shape
     if last and not learned and (tuple(last.tools), last.encoder) == (shape.tools, shape.encoder):
         return models.history(database, name)[0]

@@ -38,7 +38,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Record:
+class ModelVersion:
     """A version without its weights. `parent` is the one that its training started from."""
 
     model: str
@@ -122,7 +122,7 @@ def latest(database: Database, name: str) -> Version | None:
     return Version(**rows[0] | {"tools": json.loads(rows[0]["tools"])}) if rows else None
 
 
-def history(database: Database, name: str) -> list[Record]:
+def history(database: Database, name: str) -> list[ModelVersion]:
     """The versions that are kept, newest first."""
     find(database, name)
     rows = database.rows(
@@ -130,17 +130,17 @@ def history(database: Database, name: str) -> list[Record]:
            FROM model_versions WHERE model = ? ORDER BY version DESC""",
         [name],
     )
-    return [Record(**row | {"tools": json.loads(row["tools"])}) for row in rows]
+    return [ModelVersion(**row | {"tools": json.loads(row["tools"])}) for row in rows]
 
 
-def publish(database: Database, name: str, shape: Shape, weights: bytes, note: str = "") -> Record:
+def publish(database: Database, name: str, shape: Shape, weights: bytes, note: str = "") -> ModelVersion:
     with database.transaction():
         parent = find(database, name).version
         content = {"tools": json.dumps(shape.tools), "encoder": shape.encoder, "weights": weights}
         return _append(database, name, content | {"parent": parent, "note": note})
 
 
-def republish(database: Database, name: str, version: int, note: str) -> Record:
+def republish(database: Database, name: str, version: int, note: str) -> ModelVersion:
     """Make a kept version current again. It keeps its parent, so a second rollback goes further back."""
     with database.transaction():
         (row,) = database.rows(
@@ -149,7 +149,7 @@ def republish(database: Database, name: str, version: int, note: str) -> Record:
         return _append(database, name, row | {"note": f"version {version}, {note}"})
 
 
-def roll_back(database: Database, name: str, version: int | None, encoder: str) -> Record:
+def roll_back(database: Database, name: str, version: int | None, encoder: str) -> ModelVersion:
     """Return to `version`, by default the one before the current. No cycle of it may be running."""
     with database.transaction():
         if not (kept := history(database, name)):
@@ -170,7 +170,7 @@ def roll_back(database: Database, name: str, version: int | None, encoder: str) 
         return republish(database, name, target.version, "brought back by a rollback")
 
 
-def _append(database: Database, name: str, columns: Mapping[str, object]) -> Record:
+def _append(database: Database, name: str, columns: Mapping[str, object]) -> ModelVersion:
     version = max(find(database, name).version or 0, database.value("SELECT number FROM version_floor")) + 1
     database.execute(
         """INSERT INTO model_versions
