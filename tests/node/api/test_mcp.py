@@ -9,7 +9,7 @@ from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from tests.builders import chat_log, install
-from tests.programs import command_of, node
+from tests.programs import command_of, node, wait_until
 
 
 @asynccontextmanager
@@ -47,6 +47,12 @@ def test_record_search_and_advise(shared_node, transport):
     hidden = chat_log(2, f"Refund my other {transport} order", visibility="private")
     shared_node.client("bob").post(f"/v1/knowledge?skill={transport}", json=hidden).raise_for_status()
 
+    asker = shared_node.client(skill=transport)
+
+    def has_learned():
+        answer = asker.post("/v1/advise", json={"messages": messages[:1]}).json()
+        return answer["tools"][0]["name"] == "lookup"
+
     async def session():
         async with connect(shared_node, transport, key) as client:
             assert {tool.name for tool in (await client.list_tools()).tools} == {
@@ -62,6 +68,7 @@ def test_record_search_and_advise(shared_node, transport):
                 f"kp:agent:agent-{transport}",
             )
             assert found["metadata"]["privacy_level"] == "federated"
+            wait_until(has_learned)
             assert (await call(client, "advise", messages=messages[:1]))["tools"][0]["name"] == "lookup"
             await call(client, "advise", conversation_id="talk", new_messages=messages[:1])
             advice = await call(client, "advise", conversation_id="talk", new_messages=messages[1:3], limit=1)

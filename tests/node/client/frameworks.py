@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 from itertools import count
+from types import SimpleNamespace
 
 import httpx2
 
@@ -22,7 +23,8 @@ _numbers = count()
 class Scripted:
     """`say` runs one turn. In its script a text is an answer, and a pair is a tool and its arguments."""
 
-    def __init__(self, tools, skill, streams=False, **options):
+    def __init__(self, tools, skill, streams=False, answer_type=None, **options):
+        self.answer_type = answer_type
         self.tools, self.streams, self.shown, self.ran, self.history = tools, streams, [], [], []
         self.build(skill, options)
 
@@ -71,7 +73,12 @@ class PydanticAI(Scripted):
 
         tools = [Tool(self.function(name), name=name, description=text) for name, text in self.tools.items()]
         scripted = FunctionModel(model, stream_function=stream)
-        self.agent = Agent(scripted, tools=tools, capabilities=[ToolAdvice(skill, **options)])
+        self.agent = Agent(
+            scripted,
+            output_type=self.answer_type or str,
+            tools=tools,
+            capabilities=[ToolAdvice(skill, **options)],
+        )
 
     def turn(self, text):
         async def run():
@@ -121,7 +128,12 @@ class LangChain(Scripted):
             StructuredTool.from_function(self.function(name), name=name, description=text)
             for name, text in self.tools.items()
         ]
-        self.agent = create_agent(Model(), tools, middleware=[ToolAdviceMiddleware(skill, **options)])
+        self.agent = create_agent(
+            Model(),
+            tools,
+            response_format=self.answer_type,
+            middleware=[ToolAdviceMiddleware(skill, **options)],
+        )
 
     def turn(self, text):
         async def stream(state):
@@ -153,7 +165,9 @@ class OpenAIAgents(Scripted):
             function_tool(self.function(name), name_override=name, description_override=text)
             for name, text in self.tools.items()
         ]
-        self.agent = with_tool_advice(Agent("support", model=model, tools=tools), skill, **options)
+        provider = SimpleNamespace(get_model={"scripted": model}.get)
+        agent = Agent("support", model="scripted" if self.streams else model, tools=tools)
+        self.agent = with_tool_advice(agent, skill, provider, **options)
 
     def turn(self, text):
         from agents import Runner
