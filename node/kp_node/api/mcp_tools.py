@@ -101,6 +101,8 @@ def new_server(node_of: Callable[[Context], Node]) -> MCPServer:
         """
         if messages is not None and new_messages is not None:
             raise ValidationError("give either `messages` or `new_messages`")
+        if messages is None and conversation_id is None:
+            raise ValidationError("give the whole history as `messages`, or a `conversation_id`")
         advice = node_of(context).advise(
             skill,
             messages=messages if new_messages is None else new_messages,
