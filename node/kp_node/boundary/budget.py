@@ -4,9 +4,10 @@ Whether a unit may take part depends on that unit alone: its own traces' levels 
 """
 
 import hashlib
+import json
 import secrets
 from collections import Counter
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
 from functools import cached_property
@@ -62,13 +63,18 @@ class Roster:
         return Roster(dict(self.units.items() & other.units.items()))
 
 
-def eligible(db: Database, channel: Channel, skill: str, rho: int) -> Roster:
+def eligible(
+    db: Database, channel: Channel, skill: str, rho: int, among: Collection[int] | None = None
+) -> Roster:
     """The conversations of a skill that may use the channel, and can pay for it."""
     db.sql.register_function(lifetime_rho, deterministic=True)
+    candidates = (
+        "privacy_unit FROM units WHERE skill = :skill" if among is None else "value FROM json_each(:among)"
+    )
     query = f"""SELECT id, revision FROM privacy_units
-                WHERE id IN (SELECT privacy_unit FROM units WHERE skill = :skill) AND {channel.value}
-                ORDER BY id"""
-    return Roster(dict(db.execute(query, {"skill": skill, "rho": rho}).fetchall()))
+                WHERE id IN (SELECT {candidates}) AND {channel.value} ORDER BY id"""
+    values = {"skill": skill, "rho": rho, "among": json.dumps(list(among or ()))}
+    return Roster(dict(db.execute(query, values).fetchall()))
 
 
 def closed_to_patterns(db: Database, skill: str, eligible: Roster) -> Counter[str]:

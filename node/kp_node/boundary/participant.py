@@ -86,7 +86,7 @@ class Participant:
 
     def _end_cycle(self) -> None:
         if self._session and self._session.roster:
-            self._session.preparation.note_spending()
+            self._session.preparation.survey_next()
         self._session = None
 
     def _join(self, plan: Plan, admit: Admit) -> None:
@@ -128,6 +128,7 @@ class Participant:
         began_at = time.monotonic()
         if session.roster is None:
             home.apply_policy()
+            session.preparation.survey_next()
             session.preparation.catch_up()
             session.roster = self._able_to_pay(Roster(session.preparation.data.contributors()), plan, cost)
         try:

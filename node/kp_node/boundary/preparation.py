@@ -4,6 +4,7 @@ They are held in memory alone, and only for conversations that can still pay for
 is erased, tightened or spent is dropped by the next pass.
 """
 
+import logging
 import threading
 import time
 from itertools import islice
@@ -21,6 +22,8 @@ from kp_proto.limits import MAX_ROUNDS
 if TYPE_CHECKING:
     pass
 
+log = logging.getLogger(__name__)
+
 _BATCH = 10_000  # conversations in one pass, so that an erasure does not wait for a whole backlog
 
 
@@ -37,36 +40,45 @@ class Preparation:
         """No round is answered before this. It is set when the set is first complete."""
         self._home, self._lock, self._began_at = home, threading.Lock(), time.monotonic()
         self._seen = changes.mark(home.db)
-        self._extended: set[int] = set()
-        self._complete = False
+        self._unread: set[int] = set()
+        self._survey_due = True
 
     def is_behind(self) -> bool:
-        return not self._complete or self._seen != changes.mark(self._home.db)
+        return self._survey_due or bool(self._unread) or self._seen != changes.mark(self._home.db)
 
-    def note_spending(self) -> None:
-        self._complete = False
+    def survey_next(self) -> None:
+        """Have the next pass look at every conversation, as it must to notice which are spent."""
+        self._survey_due = True
 
     def catch_up(self, most: int | None = None) -> bool:
         """Drop what may no longer train, and read at most so many conversations. True if none is left."""
         with self._lock:
-            home, held = self._home, self.data.revisions
-            policy = home.skills().policy(self.recipe.skill)
-            cheapest = lifetime_rho(policy.epsilon, policy.delta) // MAX_ROUNDS
+            home, held, survey = self._home, self.data.revisions, self._survey_due
             with home.db.snapshot():
                 mark = changes.mark(home.db)
-                wanted = budget.eligible(home.db, budget.Channel.GRADIENT, self.recipe.skill, cheapest).units
-                # A further trace does not change its conversation's revision.
-                extended = self._extended | changes.conversations_added_to(home.db, self._seen)
+                changed = self._unread | changes.conversations_since(home.db, self._seen)
+                wanted = self._eligible(None if survey else changed)
+            if not survey:
+                wanted |= {unit: revision for unit, revision in held.items() if unit not in changed}
+            # One that has only gained a trace keeps its revision, and serves until it is read again.
             kept = {unit for unit, revision in held.items() if wanted.get(unit) == revision}
-            unread = [unit for unit in wanted if unit not in kept or unit in extended]
+            unread = [unit for unit in wanted if unit not in kept or unit in changed]
             batch = {unit: wanted[unit] for unit in islice(unread, most)}
             if batch or len(kept) < len(held):
                 self.data = self.data.updated(kept, self.data.read(home, self.recipe, batch))
-            self._seen, self._extended = mark, (extended & kept) - batch.keys()
-            self._complete = len(batch) == len(unread)
-            if self._complete and not self.ready_at:
+            self._seen, self._unread = mark, set(unread) - batch.keys()
+            if survey:
+                self._survey_due = False
+            if not self._unread and not self.ready_at:
                 self.ready_at = pacing.preparation_due(self._began_at)
-            return self._complete
+                log.info("prepared %d conversations of %s", len(self.data.revisions), self.recipe.skill)
+            return not self._unread
+
+    def _eligible(self, among: set[int] | None) -> dict[int, int]:
+        policy = self._home.skills().policy(self.recipe.skill)
+        cheapest = lifetime_rho(policy.epsilon, policy.delta) // MAX_ROUNDS
+        found = budget.eligible(self._home.db, budget.Channel.GRADIENT, self.recipe.skill, cheapest, among)
+        return dict(found.units)
 
 
 class Preparations:

@@ -37,7 +37,7 @@ class Federating:
                 self._fleet.serve(self._stop, made_progress)
 
     def prepare_features(self, made_progress: Progress) -> None:
-        """A backlog is worked off at once. After that, rests as long as the work leave room for agents."""
+        """A backlog is worked off at once. After that it rests as long as it worked, to leave agents room."""
         began_at = time.monotonic()
         if self._preparations.advance():
             self._stop.wait(min(max(1, time.monotonic() - began_at), _LONGEST_REST_SECONDS))

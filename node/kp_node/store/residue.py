@@ -22,7 +22,7 @@ _NOT_REWRITTEN = frozenset(
         *("sealed_bodies", "sealed_spans"),
         # Keyed hashes and numbers, which outlive the text on purpose.
         *("privacy_units", "spend_transfers", "erased_traces", "erased_spans", "run_points"),
-        *("conversation_marks", "histories", "subjects", "restrictions"),
+        *("conversation_marks", "histories", "subjects", "restrictions", "conversation_changes"),
         # The record of what left and what was decided, from which erasure deletes nothing.
         *("ledger", "ledger_tree", "rosters", "roster_units", "checkpoints", "receipts", "receipted"),
         *("journal", "shared_models", "unfinished_erasures"),

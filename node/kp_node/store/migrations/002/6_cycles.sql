@@ -4,8 +4,12 @@ CREATE TABLE excluded_words (skill TEXT, word TEXT, PRIMARY KEY (skill, word)) S
 -- How many offers the node took on the last day that it took any.
 CREATE TABLE offers (skill TEXT PRIMARY KEY, day TEXT NOT NULL, taken INTEGER NOT NULL) STRICT, WITHOUT ROWID;
 
--- Rises when a trace is changed or erased, so that features held in memory can follow.
-CREATE TABLE conversation_changes (count INTEGER NOT NULL) STRICT;
-INSERT INTO conversation_changes VALUES (0);
-CREATE TRIGGER count_conversation_change AFTER UPDATE OF revision ON privacy_units
-BEGIN UPDATE conversation_changes SET count = count + 1; END;
+-- The latest change to each conversation's traces, in order, so that features held in memory can follow.
+CREATE TABLE conversation_changes (
+    number INTEGER PRIMARY KEY AUTOINCREMENT, conversation INTEGER NOT NULL UNIQUE
+) STRICT;
+CREATE TRIGGER note_conversation_change AFTER UPDATE OF revision ON privacy_units
+BEGIN
+    DELETE FROM conversation_changes WHERE conversation = new.id;
+    INSERT INTO conversation_changes (conversation) VALUES (new.id);
+END;
