@@ -16,7 +16,7 @@ _PLAUSIBLE = 0.1  # The chance of tools used here, at which a question can be fu
 _ENOUGH_CALLS = 10
 _MOST_BY_CHOICE = 0.5  # Other members' work can look familiar, so the share passes this only when it must
 _LARGER_SHARES = (0.6, 0.8, 1.0, 1.5, 3.0)
-_NEAR_BEHIND = 0.08  # A shared model that trails the local one by less has the benefit of the doubt
+_TOLERATED_LOSS, _NEAR_BEHIND = 0.01, 0.1  # In accuracy
 _POOR, _USELESS = 0.75, 0.5  # The shared model's accuracy, as a share of the local one's
 
 
@@ -102,17 +102,17 @@ class Mix:
 def choose_mix(pair: Pair, held_out: Table) -> Mix:
     """The mix that explains the held-out calls best, or the nearest that keeps up with the local model."""
     alone, theirs = hits(pair.local, held_out), hits(pair.shared, held_out)
-    if theirs.mean() < _USELESS * alone.mean() and _behind(theirs, alone, 0, errors=2):
+    poor = theirs.mean() < _POOR * alone.mean() and _behind(theirs, alone, 0, errors=2)
+    if poor and theirs.mean() < _USELESS * alone.mean():
         return Mix(local_only=True)
     shares = np.linspace(0, _MOST_BY_CHOICE, 6).tolist()
     best = max(shares, key=lambda share: log_likelihood(Mix(share).apply(pair), held_out))
-    tolerance, errors = (0.01, 2.0) if theirs.mean() > alone.mean() - _NEAR_BEHIND else (0.01, 1.0)
-    if theirs.mean() < _POOR * alone.mean() and _behind(theirs, alone, 0, errors=2):
-        tolerance, errors = 0.005, 0.0  # Such a model may be poisoned.
+    # The further the shared model trails, the less benefit of the doubt it gets. A poor one may be poisoned.
+    errors = 0 if poor else 2 if theirs.mean() > alone.mean() - _NEAR_BEHIND else 1
     for share in (best, *_LARGER_SHARES):
-        if not _behind(hits(Mix(share).apply(pair), held_out), alone, tolerance, errors):
+        if not _behind(hits(Mix(share).apply(pair), held_out), alone, _TOLERATED_LOSS, errors):
             return Mix(share)
-    return Mix(local_only=True)
+    return Mix(_LARGER_SHARES[-1], local_only=bool(poor))
 
 
 def _behind(these: Matrix, those: Matrix, tolerance: float, errors: float) -> bool:
