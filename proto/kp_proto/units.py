@@ -102,6 +102,8 @@ _NOT_CONTENT: Final[dict[str, Any]] = {
     "x_conversation_unnamed": True,
     "x_single_call": True,
     "x_budget": True,
+    "x_response_id": True,
+    "x_previous_response_id": True,
     "source_skill": True,
     "x_skill": True,
     "metadata": {
@@ -229,6 +231,9 @@ class ReasoningTrace(_Unit):
     """The source is one request to a model and its response, and any earlier turns are that request's."""
     x_call_ids: list[str] | None = None
     """The provider's id for each `tool_call` step, in order, and an empty one where it gave none."""
+    x_response_id: str | None = None
+    x_previous_response_id: str | None = None
+    """With the Responses API, a request may name the response that it continues instead of repeating it."""
     x_budget: ExportedBudget | None = None
     x_subject_id: str | None = None
     """The person, such as a customer, whom the conversation is about."""

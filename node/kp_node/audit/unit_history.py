@@ -158,13 +158,13 @@ def _may_go_on_in_a_used_one(db: Database, found: list[int]) -> bool:
 def _entries_charged(db: Database, found: list[int]) -> list[int]:
     """Follow its spend back through merges and copies, each as far as the entry at which it was made."""
     reach: dict[int, int] = {}
-    pending = [(unit, ledger.size(db)) for unit in found]
+    pending = [(privacy_unit, ledger.size(db)) for privacy_unit in found]
     while pending:
-        unit, last = pending.pop()
-        if reach.get(unit, -1) < last:
-            reach[unit] = last
+        privacy_unit, last = pending.pop()
+        if reach.get(privacy_unit, -1) < last:
+            reach[privacy_unit] = last
             earlier = "SELECT source, min(after_entry, ?) FROM spend_transfers WHERE target = ?"
-            pending += db.execute(earlier, (last, unit))
+            pending += db.execute(earlier, (last, privacy_unit))
     query = """SELECT number FROM roster_units CROSS JOIN rosters ON id = roster
                CROSS JOIN ledger ON charged_to = commitment WHERE privacy_unit = ? AND number <= ?"""
     return [number for held in reach.items() for (number,) in db.execute(query, held)]
@@ -173,14 +173,14 @@ def _entries_charged(db: Database, found: list[int]) -> list[int]:
 def _why_unused(home: Home, found: list[int]) -> str:
     db, skills, private = home.db, home.skills(), False
     db.sql.register_function(lifetime_rho, deterministic=True)
-    for unit in found:
+    for privacy_unit in found:
         query = "SELECT DISTINCT skill, privacy_level, visibility FROM units WHERE privacy_unit = ?"
-        for skill, *settings in db.execute(query, (unit,)).fetchall():
+        for skill, *settings in db.execute(query, (privacy_unit,)).fetchall():
             policy, private = skills.policy(skill), private or "private" in settings
             channel = Channel.GRADIENT if policy.sends_gradients else Channel.PATTERN
             if (policy.sends_gradients or policy.sends_patterns) and db.value(
                 f"SELECT 1 FROM privacy_units WHERE id = :unit AND {channel.value}",
-                {"unit": unit, "skill": skill, "rho": 1},
+                {"unit": privacy_unit, "skill": skill, "rho": 1},
             ):
                 return f"It has not been used yet. The skill {skill} may use it for {policy.describe()}."
     if private:

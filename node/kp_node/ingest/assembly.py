@@ -213,6 +213,10 @@ def _finish(home: Home, run_id: int, draft: _Draft | None) -> _Finished | None:
 
 
 def _doubt(run: SpanRun) -> Doubt | None:
+    # A label on a parent span or on the resource survives however many attributes a long call has.
+    is_labelled = any(span.levels for span in run.spans if span.kind in ("agent", "other"))
+    if not is_labelled and any(span.dropped and not span.levels for span in run.spans):
+        return Doubt.ATTRIBUTES
     if not run.conversation and is_ambiguous(run.exchanges, is_bare=run.is_bare):
         return Doubt.HISTORY
     return None

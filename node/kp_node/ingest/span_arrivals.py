@@ -24,7 +24,7 @@ _FULL = f"its trace is over {MAX_TRACE_BYTES // MIB} MiB: start a new trace for 
 
 
 @dataclass
-class Receipt:
+class SpanReceipt:
     issues: list[Issue]
     """One for each span that was refused."""
     traces: list[int] = field(default_factory=list)
@@ -48,10 +48,10 @@ class _Batch:
 
 def receive(
     home: Home, request: Request, owner: str | None, key_skill: str | None, *, settles: bool = True
-) -> Receipt:
+) -> SpanReceipt:
     """Without `settles` the caller assembles them, and the daemon steps in only if it never does."""
     batches = _batches(request, key_skill)
-    receipt = Receipt(list(request.issues))
+    receipt = SpanReceipt(list(request.issues))
     unread.note_spans(home.db, unknown_spans(request.spans))
     if not batches:
         return receipt
@@ -85,14 +85,15 @@ def _batches(request: Request, key_skill: str | None) -> dict[str, _Batch]:
     batches: dict[str, _Batch] = {}
     for raw in request.spans:
         span = span_of(raw, key_skill)
-        if span.kind == "other" and span.parent and not span.agent and not span.has_labels():
+        matters = bool(span.agent) or span.has_labels() or span.dropped
+        if span.kind == "other" and span.parent and not matters:
             continue
         batch = batches.setdefault(raw.trace_id.hex(), _Batch())
         batch.count += 1
         batch.rooted |= not span.parent
         if span.kind != "other":
             batch.keep(span)
-        elif span.agent or span.has_labels():
+        elif matters:
             batch.labelled |= has_own_labels(raw)
             # With nothing else left, the copies that an inner span inherits become one row.
             batch.keep(replace(span, id="", parent="-", start=0, end=0) if _is_inherited(span) else span)

@@ -77,6 +77,8 @@ def _read(log: JsonObject) -> tuple[ReasoningTrace, bool]:
         x_conversation_unnamed=None if named or by_vendor else True,
         x_log_id=None if log_id == conversation_id else log_id,
         x_single_call="response" in log or ("input" in log and "output" in log) or None,
+        x_response_id=_response_id(holders),
+        x_previous_response_id=_first_id(holders, ("previous_response_id",)),
         x_subject_id=_first_id(holders, _SUBJECT_KEYS),
         x_token_usage=log.get("x_token_usage") or _usage(reader, holders),
         x_tool_definitions=definitions_in(each.get(key) for each in holders.values() for key in _TOOL_KEYS),
@@ -102,6 +104,11 @@ def _first_id(holders: dict[str, JsonObject], keys: tuple[str, ...]) -> str | No
             if key in holder and type(holder[key]) in (str, int, float) and holder[key] != "":
                 return identifier(holder[key], key)
     return None
+
+
+def _response_id(holders: dict[str, JsonObject]) -> str | None:
+    ids = (holder.get("id") for holder in holders.values())
+    return next((id_ for id_ in ids if isinstance(id_, str) and id_.startswith("resp_")), None)
 
 
 def _has_failed(holders: dict[str, JsonObject]) -> bool:

@@ -1,7 +1,7 @@
 """Which traces are one conversation, and so have one budget and the strictest label among them (promise 4).
 
-Traces are joined by their conversation id, by a tool call that one made and another repeats, by their words
-(see `chains.py`), and by their subject where a skill asks for that.
+Traces are joined by their conversation id, by a tool call that one made and another repeats, by a response
+that one names as its previous, by their words (see `chains.py`), and by their subject where a skill asks.
 """
 
 from contextlib import suppress
@@ -16,6 +16,7 @@ from kp_node.store.histories import History
 from kp_node.store.privacy_units import TraceKeys
 from kp_proto.errors import ValidationError
 from kp_proto.levels import Label, PrivacyLevel, Visibility
+from kp_proto.transcript import is_provider_id
 from kp_proto.units import ExportedBudget, ReasoningTrace
 from kp_runtime.database import Database
 
@@ -30,15 +31,22 @@ class Links:
 
     keys: TraceKeys
     history: History | None
+    issued: tuple[bytes, ...]
+    """Marks of the calls and the response that the trace made."""
+    quoted: tuple[bytes, ...]
+    """Marks of those that it repeats or names. Two traces that only quote the same are not joined."""
     subject: bytes | None
     budget: ExportedBudget | None
 
     @classmethod
     def of(cls, keys: Keys, trace: ReasoningTrace) -> Self:
         subject = (trace.x_subject_id or "").strip()
+        history = histories.history_of(trace, keys.unit_secret)
         return cls(
             TraceKeys.of(keys, trace),
-            histories.history_of(trace, keys.unit_secret),
+            history,
+            _response_marks(keys, trace.x_response_id) + (history.issued if history else ()),
+            _response_marks(keys, trace.x_previous_response_id) + (history.quoted if history else ()),
             subjects.key_of(keys, subject) if subject else None,
             trace.x_budget,
         )
@@ -67,11 +75,12 @@ class Joiner:
             if budget := links.budget:
                 privacy_units.limit(db, found, budget.epsilon, budget.delta)
                 mark = privacy_units.alias_mark(self.keys, "exported budget", budget.id)
-                found, is_new = self._join_by_marks(found, wanted=[mark], own=[mark]), False
+                joined = self._join_by_marks(found, wanted=[mark], own=[mark])
+                found, is_new = joined, is_new and joined == found
         if trace.metadata.created_at < self._spent_before:
             # After a restore nobody knows what older traces have spent, so they have nothing left.
             privacy_units.limit(db, found, 0, policy.delta)
-        found = self.join_by_history(found, links.history, label, is_alone=is_new)
+        found = self.join_by_history(found, links, label, is_alone=is_new)
         return self._join_by_subject(found, links, policy, by_subject)
 
     def extend(self, privacy_unit: int, links: Links, policy: Policy, *, by_subject: bool) -> None:
@@ -79,22 +88,19 @@ class Joiner:
         if links.keys.conversation:
             named, _ = privacy_units.open_(self.db, links.keys.conversation, policy)
             privacy_unit = privacy_units.merge(self.db, (privacy_unit, named))
-        privacy_unit = self.join_by_history(privacy_unit, links.history, None, is_alone=False)
+        privacy_unit = self.join_by_history(privacy_unit, links, None, is_alone=False)
         self._join_by_subject(privacy_unit, links, policy, by_subject)
 
-    def join_by_history(
-        self, privacy_unit: int, history: History | None, label: Label | None, *, is_alone: bool
-    ) -> int:
-        if history is None:
-            return privacy_unit
-        joined = privacy_unit
-        if history.quoted:
+    def join_by_history(self, privacy_unit: int, links: Links, label: Label | None, *, is_alone: bool) -> int:
+        """Words are compared only for a trace that nothing else has joined to another."""
+        joined, history = privacy_unit, links.history
+        if links.issued or links.quoted:
             joined = self._join_by_marks(
                 privacy_unit,
-                wanted=[*(_ISSUED + mark for mark in history.quoted), *(_QUOTED + m for m in history.issued)],
-                own=[*(_QUOTED + mark for mark in history.quoted), *(_ISSUED + m for m in history.issued)],
+                wanted=_tagged(links.quoted, _ISSUED) + _tagged(links.issued, _QUOTED),
+                own=_tagged(links.quoted, _QUOTED) + _tagged(links.issued, _ISSUED),
             )
-        if history.path and is_alone and joined == privacy_unit:
+        if history and history.path and is_alone and joined == privacy_unit:
             return chains.add(self.db, joined, history, self._sender_key, None if label == _OPEN else label)
         return joined
 
@@ -119,6 +125,16 @@ class Joiner:
     @cached_property
     def _sender_key(self) -> bytes | None:
         return erased_traces.owner_key(self.keys, self.sender)[:8] if self.sender else None
+
+
+def _response_marks(keys: Keys, response_id: str | None) -> tuple[bytes, ...]:
+    if response_id and is_provider_id(response_id, "resp"):
+        return (privacy_units.alias_mark(keys, "response", response_id),)
+    return ()
+
+
+def _tagged(marks: tuple[bytes, ...], tag: bytes) -> list[bytes]:
+    return [tag + mark for mark in marks]
 
 
 def named(db: Database, keys: Keys, conversation_id: str) -> list[int]:
@@ -194,4 +210,4 @@ def _catch_up(joiner: Joiner, seq: int, label: Label | None) -> None:
     links = Links.of(keys, trace)
     if links.subject:
         db.execute("INSERT OR IGNORE INTO subjects VALUES (?, ?)", (links.subject, privacy_unit))
-    joiner.join_by_history(privacy_unit, links.history, label, is_alone=True)
+    joiner.join_by_history(privacy_unit, links, label, is_alone=True)

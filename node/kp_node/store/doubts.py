@@ -20,15 +20,16 @@ CAUSES = {
 }
 REMEDIES = {
     Doubt.HISTORY: "send a conversation id: gen_ai.conversation.id on spans, or conversation_id in a log",
-    Doubt.ATTRIBUTES: "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, or set kp.privacy_level on the root span",
+    Doubt.ATTRIBUTES: "raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT, or set kp.privacy_level on a parent span",
     Doubt.SUBJECT: "send a subject id: kp.subject on spans, or subject_id in a log",
 }
 
 
 def make_private(db: Database, seq: int, doubt: Doubt) -> None:
     """As the trace's own label, so that `--apply-to-stored` leaves it."""
-    levels.tighten_own(db, seq, PrivacyLevel.PRIVATE, Visibility.NETWORK)
-    db.execute("INSERT OR IGNORE INTO doubts VALUES (?, ?)", (seq, doubt))
+    if db.value("SELECT own_privacy_level FROM units WHERE seq = ?", (seq,)) != PrivacyLevel.PRIVATE:
+        levels.tighten_own(db, seq, PrivacyLevel.PRIVATE, Visibility.NETWORK)
+        db.execute("INSERT OR IGNORE INTO doubts VALUES (?, ?)", (seq, doubt))
 
 
 def counts(db: Database) -> dict[Doubt, int]:

@@ -165,11 +165,12 @@ def _mark(secret: bytes, *parts: bytes) -> bytes:
 
 def _short_opening(messages: Sequence[_Message]) -> int:
     """How many messages there are up to the model's first reply, if that is text and all are short."""
-    length = 0
+    length, was_asked = 0, False
     for count, (kind, text) in enumerate(messages, 1):
-        length += len(text)
+        was_asked = was_asked or kind == _USER
+        length += len(text) if was_asked else 0  # a welcome before the user's first words is not the model's
         if kind == _CALL or length >= _SHORT_OPENING_LENGTH:
             break
-        if kind == _REPLY:
+        if kind == _REPLY and was_asked:
             return count
     return 0

@@ -19,7 +19,7 @@ from kp_runtime.database import Database
 IN_USE = "coalesce(merged_into, id)"
 """The row that stands for a row of `privacy_units` now."""
 
-Alias = Literal["log", "span trace", "exported budget"]
+Alias = Literal["log", "span trace", "response", "exported budget"]
 
 _SPEND_CEILING = 2**61  # far past any budget; copies of copies would otherwise overflow
 _ALIAS_BYTES = 16

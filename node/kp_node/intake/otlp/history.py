@@ -52,7 +52,8 @@ def is_ambiguous(exchanges: Sequence[Exchange], *, is_bare: bool) -> bool:
         return False
     first, asked = exchanges[0], 0
     for message in first.history:
-        if isinstance(message, Reply):
+        # A welcome before the user's first words is the application's, and had no call of its own.
+        if isinstance(message, Reply) and (asked or message.calls):
             return not _is_proof(message, asked)
         if isinstance(message, Prompt) and not is_system(message):
             asked += len(message.text)
