@@ -27,7 +27,6 @@ ModelChoice = Literal["shared", "local", "both"]
 _NAMED_WEIGHT = 10  # Of the cue that the dialogue names a tool, when nothing has been learned
 _FITTING = 0.15  # In new work, a tool is offered if its definition alone gives it this chance
 _UNSURE_WHEN_DONE = 0.8  # How much the temperature rises with the chance of a reply
-_KNOWN_WORK = (0.3, 0.8)  # Alone, the shortlist grows from its usual size to every tool as resemblance falls
 
 
 class Suggestion(NamedTuple):
@@ -170,8 +169,7 @@ class Advisor:
         if shared is None or model == "local" or (model == "both" and local.mix.local_only):
             # Outside the work that it knows, a local model is confidently wrong.
             resemblance = local.experience.resemblance(nearest)
-            trust = np.interp(resemblance, _KNOWN_WORK, (0, 1)).astype(np.float32)
-            return ours, resemblance, threshold("local") * trust**4
+            return ours, resemblance, threshold("local") * local.experience.trust(resemblance, ours)
         theirs = local.calibration.apply(shared.predict(asked.mapped, ours))
         pair = Pair.of(ours, theirs, shared.lacking, local.experience, nearest)
         familiarity = pair.familiarity

@@ -55,6 +55,7 @@ class LocalModel:
         header = {
             "tools": self.tools,
             "nearness": self.experience.nearness,
+            "strength": self.experience.strength,
             "held_out": self.held_out and asdict(self.held_out),
             "temperature": self.temperature,
             "calibration": asdict(self.calibration),
@@ -81,7 +82,7 @@ class LocalModel:
         return cls(
             tuple(header["tools"]),
             Heads(rows, cues, risk, reply),
-            Experience(practice, landmarks, tuple(header["nearness"])),
+            Experience(practice, landmarks, tuple(header["nearness"]), tuple(header["strength"])),
             header["held_out"] and HeldOut(**header["held_out"]),
             header["temperature"],
             Calibration(**header["calibration"]),

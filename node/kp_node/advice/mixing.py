@@ -1,6 +1,6 @@
 """Mixes the local model with the shared one, as held-out traces advise (promise 6)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from kp_node.learning.prediction import Matrix, Prediction
 
 _LANDMARKS = 1024
 _USUAL_NEARNESS = (0.55, 0.7)
+_KNOWN_WORK = (0.3, 0.8)  # The resemblance over which a model alone goes from distrusted to trusted
 _PLAUSIBLE = 0.1  # The chance of tools used here, at which a question can be fully familiar
 _ENOUGH_CALLS = 10
 _MOST_BY_CHOICE = 0.5  # Other members' work can look familiar, so the share passes this only when it must
@@ -30,6 +31,8 @@ class Experience:
     """The dialogues of a sample of the examples."""
     nearness: tuple[float, float] = _USUAL_NEARNESS
     """Between these cosines with the nearest landmark, a question goes from new to familiar."""
+    strength: tuple[float, float] = (0, 1)
+    """Likewise for the local model's highest logit."""
 
     @classmethod
     def of(cls, table: Table, width: int) -> Self:
@@ -45,11 +48,18 @@ class Experience:
         """From 0 to 1 for each question."""
         return np.interp(nearest, self.nearness, (0, 1)).astype(np.float32)
 
+    def trust(self, resemblance: Matrix, local: Prediction) -> Matrix:
+        """From 0 to 1: how far the local model's own confidence can be believed."""
+        assert local.strengths is not None
+        both = np.interp(resemblance, _KNOWN_WORK, (0, 1)) * np.interp(local.strengths, self.strength, (0, 1))
+        return np.asarray(both**4, np.float32)
 
-def nearness_of(held_out: Matrix) -> tuple[float, float]:
-    """From how near the node's own held-out questions are to its landmarks, whatever the encoder."""
-    low, middle = np.quantile(held_out, (0.1, 0.5)).tolist()
-    return low - 0.1, middle
+    def scaled_to(self, nearest: Matrix, local: Prediction) -> Self:
+        """Take what is usual from held-out questions, since it differs with the work and the encoder."""
+        assert local.strengths is not None
+        low, middle = np.quantile(nearest, (0.1, 0.5)).tolist()
+        weak, usual = np.quantile(local.strengths, (0.01, 0.2)).tolist()
+        return replace(self, nearness=(low - 0.1, middle), strength=(min(weak, usual - 1), usual))
 
 
 @dataclass(frozen=True)

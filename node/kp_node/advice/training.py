@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from kp_node.advice.calibration import ENOUGH_CONVERSATIONS, Calibration, Ranking, fit_temperature, hits
 from kp_node.advice.fitting import fit_calls, fit_replies
 from kp_node.advice.local import HeldOut, LocalModel
-from kp_node.advice.mixing import Experience, Pair, choose_mix, nearness_of
+from kp_node.advice.mixing import Experience, Pair, choose_mix
 from kp_node.advice.shared import MappedModel, SharedModel
 from kp_node.advice.shortlists import CalledChances
 from kp_node.base.encoder import Encoder
@@ -64,23 +64,21 @@ def _cross_validate(table: Table, start: Heads, width: int) -> _Trial | None:
     folds, tried = _folds(table), np.zeros(len(table), np.bool_)
     if not folds.any():
         return None
-    chances, (risks, nearest) = (
-        np.zeros(table.answers.shape, np.float32),
-        np.zeros((2, len(table)), np.float32),
-    )
+    chances = np.zeros(table.answers.shape, np.float32)
+    risks, strengths, nearest = np.zeros((3, len(table)), np.float32)
     for fold in np.unique(folds):
         held = folds == fold
         seen, questions = table[~held], table[held].questions()
         prediction = fit_calls(seen, start).predict(questions)
-        chances[held], risks[held] = (
-            prediction.probabilities,
-            0 if prediction.risks is None else prediction.risks,
-        )
+        chances[held], strengths[held] = prediction.probabilities, prediction.strengths
+        risks[held] = 0 if prediction.risks is None else prediction.risks
         nearest[held] = Experience.of(seen, width).nearest(questions.features)
         tried |= held
         if np.count_nonzero(tried) >= _ENOUGH_HELD_OUT:
             break
-    return _Trial(table[tried], Prediction(chances[tried], None, risks[tried]), nearest[tried])
+    return _Trial(
+        table[tried], Prediction(chances[tried], None, risks[tried], strengths[tried]), nearest[tried]
+    )
 
 
 def _folds(table: Table) -> NDArray[np.int64]:
@@ -99,7 +97,7 @@ def _measure_local(model: LocalModel, trial: _Trial) -> tuple[LocalModel, _Trial
     local, accuracy = trial.local.tempered(temperature), float(hits(trial.local, trial.table).mean())
     model = replace(
         model,
-        experience=replace(model.experience, nearness=nearness_of(trial.nearest)),
+        experience=model.experience.scaled_to(trial.nearest, local),
         held_out=HeldOut(len(trial.table), accuracy, None, accuracy),
         temperature=temperature,
         chances={"local": CalledChances.of(local, trial.table)},

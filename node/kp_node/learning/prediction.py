@@ -39,6 +39,8 @@ class Prediction:
     replies: Matrix | None
     risks: Matrix | None
     """Like `replies`, None when nothing has trained that head."""
+    strengths: Matrix | None = None
+    """The highest logit, which is low for a question unlike those that a model has learned from."""
 
     def __getitem__(self, rows: NDArray[np.bool_]) -> "Prediction":
         replies, risks = (None if part is None else part[rows] for part in (self.replies, self.risks))
@@ -81,7 +83,8 @@ class Heads:
             risks = sigmoid(questions.features[:, -RISK_FEATURES:] @ self.risk)
         if questions.reply_features is not None and self.reply.any():
             replies = sigmoid(questions.reply_features @ self.reply)
-        return Prediction(softmax(self.logits(questions)), replies, risks)
+        logits = self.logits(questions)
+        return Prediction(softmax(logits), replies, risks, logits.max(axis=1))
 
 
 def softmax(logits: Matrix) -> Matrix:

@@ -2,28 +2,20 @@ import json
 import subprocess
 import sys
 
-import numpy as np
 import pytest
 
-from benchmarks.simulate import RHO, run_cycle
 from kp_node.advice.advisor import Advisor
 from kp_node.advice.local import LocalModel
 from kp_node.advice.shared import SharedModel
 from kp_node.advice.training import train_local
 from kp_node.base.encoder import EncoderError
 from kp_node.intake.chat import steps_of
-from kp_node.learning.features import examples_of
-from kp_proto.advisor import DEFAULT_ROUNDS, Shape
+from kp_proto.advisor import Shape
 from kp_proto.errors import NotFoundError
-from tests.node.learning.runs import TASKS, TOOLS, calls, defined, generate, questions, toolset_of, unit, user
+from tests.node.learning.cycles import RHO, federate
+from tests.node.learning.runs import TASKS, TOOLS, calls, defined, generate, questions, unit, user
 
 OWN = tuple(TASKS)[:2]
-
-
-def federate(encoder, units, rho=RHO[4]):
-    examples = examples_of(units, toolset_of(encoder))
-    weights = run_cycle([examples], examples.shape, 3, rho, DEFAULT_ROUNDS, np.random.default_rng(0))
-    return SharedModel(examples.shape, weights)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +37,7 @@ def test_three_small_nodes_learn_tools_and_risk(encoder, shared):
 
 def test_training_is_stable_with_the_signal_of_a_million_units(encoder):
     histories, answers = questions()
-    advisor = Advisor(encoder, (), federate(encoder, generate(100), rho=RHO[4] * 10**8), None)
+    advisor = Advisor(encoder, (), federate(encoder, generate(100), rho=RHO * 10**8), None)
     assert first_tools(advisor, histories, "shared") == answers
     assert all(advice.failure_risk is None for advice in advisor.advise(histories, "shared"))
 
