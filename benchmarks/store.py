@@ -3,6 +3,7 @@
     python benchmarks/store.py HOME SKILL.md LOGS.jsonl... [--traces 100000]
 
 HOME is made if it is missing, and filled with copies of the chat logs under new ids, filed under the skill.
+benchmarks/clone_traces.py fills one much sooner.
 """
 
 import argparse
@@ -10,6 +11,8 @@ import itertools
 import json
 import resource
 import secrets
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -18,13 +21,12 @@ from pathlib import Path
 import kp_runtime.telemetry  # noqa: F401
 from kp_node.admin.status import node_status
 from kp_node.boundary.encoder_download import locate_encoder
-from kp_node.erasure import forgetting
 from kp_node.home import Home, create_home, is_initialised
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, search
 from kp_node.skills.skill_files import install_files
-from kp_node.store import units
+from kp_node.store import unit_rows, units
 from kp_proto.units import Unit
 
 BATCH, STRETCH = 200, 20_000
@@ -72,7 +74,36 @@ def measure(name: str, call: Callable[[], object], times: int) -> None:
         walls.append(1000 * (time.perf_counter() - wall))
         cpus.append(1000 * (time.process_time() - cpu))
     p95 = int(0.95 * (times - 1) + 0.5)
-    report(name, p95_ms=sorted(walls)[p95], p95_cpu_ms=sorted(cpus)[p95], mean_cpu_ms=sum(cpus) / times)
+    report(
+        name,
+        median_ms=sorted(walls)[times // 2],
+        p95_ms=sorted(walls)[p95],
+        p95_cpu_ms=sorted(cpus)[p95],
+        mean_cpu_ms=sum(cpus) / times,
+    )
+
+
+def forget_beside_a_writer(home: Home, source: Iterator[Unit], name: str, *arguments: str) -> None:
+    """Run the command while an agent stores a trace every 20 ms, and report the agent's longest wait."""
+    command = [Path(sys.executable).with_name("kp-node"), "--home", home.path, "forget", *arguments]
+    start, waits, written = time.perf_counter(), [], []
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as forgetting:
+        while forgetting.poll() is None:
+            unit, asked_at = next(source), time.perf_counter()
+            arrivals.add(home, [unit], owner="kp:agent:writer")
+            waits.append(time.perf_counter() - asked_at)
+            written.append(unit.id)
+            time.sleep(0.02)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    report(
+        f"forget {name}",
+        status=forgetting.returncode,
+        seconds=time.perf_counter() - start,
+        longest_wait=max(waits),
+        written=len(written),
+        lost=sum(unit_rows.find(home.db, id_) is None for id_ in written),
+        peak_mb=usage.ru_maxrss / 1024,
+    )
 
 
 def main() -> None:
@@ -94,7 +125,8 @@ def main() -> None:
         measure(f"search: {name}", partial(search, home, "kp:agent:a", query), 30)
     measure("count_by_level", partial(units.count_by_level, home.db), 10)
     measure("status", partial(node_status, home), 3)
-    measure("forget one", lambda: forgetting.forget(home, unit_id=ids.pop()), 5)
+    forget_beside_a_writer(home, source, "one", ids[0])
+    forget_beside_a_writer(home, source, "an agent's 301", "--agent", "a")
     report("memory", peak_mb=resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
 
 

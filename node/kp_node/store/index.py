@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from kp_node.store import novelty, vectors, words
-from kp_node.store.shards import shard_of
+from kp_node.store.shards import exists, shard_of
 from kp_node.store.tokens import indexed_words
 from kp_node.store.unit_text import all_text, gist
 from kp_proto.units import Unit
@@ -40,8 +40,9 @@ class Writer:
     def put(self, seq: int, terms: SearchTerms) -> None:
         if (shard := shard_of(seq)) not in self._shards:
             self._shards.add(shard)
-            vectors.create(self._db, shard)
-            words.create(self._db, shard)
+            if not exists(self._db, shard):
+                vectors.create(self._db, shard)
+                words.create(self._db, shard)
         vectors.put(self._db, seq, terms.vector)
         self._words[seq] = terms.words
 

@@ -9,6 +9,10 @@ def shard_of(seq: int) -> int:
     return seq // SHARD_UNITS
 
 
+def exists(db: Database, shard: int) -> bool:
+    return bool(db.value("SELECT 1 FROM pragma_table_info(?)", (f"vectors_{shard}",)))
+
+
 def existing(db: Database) -> set[int]:
     query = "SELECT substr(name, 9) FROM sqlite_schema WHERE name GLOB 'vectors_[0-9]*'"
     return {int(number) for (number,) in db.execute(query)}

@@ -31,9 +31,7 @@ def square(vector: Vector) -> float:
 
 
 def create(db: Database, shard: int) -> None:
-    db.execute(
-        f"CREATE TABLE IF NOT EXISTS vectors_{shard} (seq INTEGER PRIMARY KEY, vector BLOB NOT NULL) STRICT"
-    )
+    db.execute(f"CREATE TABLE vectors_{shard} (seq INTEGER PRIMARY KEY, vector BLOB NOT NULL) STRICT")
 
 
 def put(db: Database, seq: int, vector: Vector) -> None:

@@ -20,7 +20,9 @@ _OPTIONS = (
 
 
 def create(db: Database, shard: int) -> None:
-    db.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS words_{shard} USING fts5({_OPTIONS})")
+    db.execute(f"CREATE VIRTUAL TABLE words_{shard} USING fts5({_OPTIONS})")
+    # Otherwise a small deletion can set off a large merge, for which a full disk has no room.
+    db.execute(f"INSERT INTO words_{shard} (words_{shard}, rank) VALUES ('deletemerge', 0)")
 
 
 def put(db: Database, words: Mapping[int, str]) -> None:

@@ -12,6 +12,7 @@ def migrate(db: Database) -> None:
             f"""CREATE VIRTUAL TABLE fresh_words USING fts5(
                     words, detail=none, content='', contentless_delete=1,
                     tokenize='porter unicode61 remove_diacritics 2');
+                INSERT INTO fresh_words (fresh_words, rank) VALUES ('deletemerge', 0);
                 INSERT INTO fresh_words (rowid, words)
                     SELECT rowid, with_unspaced_as_grams(words) FROM words_{shard};
                 DROP TABLE words_{shard};
