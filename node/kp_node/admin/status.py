@@ -9,7 +9,7 @@ from kp_node.admin.federation_status import federation_status
 from kp_node.audit import entries
 from kp_node.base import ports
 from kp_node.base.policy import Ceiling
-from kp_node.boundary import anchor, ledger, pause
+from kp_node.boundary import anchor, ledger, outbox, pause
 from kp_node.boundary.accounting import noise_sources
 from kp_node.boundary.conditions import pinning_problem
 from kp_node.home import Home
@@ -68,7 +68,7 @@ def node_status(home: Home) -> dict[str, Any]:
         },
         "releases_skipped": facts.read(db, "skipped_releases") or {},
         "pool": pool.size(db),
-        "outbox": db.value("SELECT count(*) FROM outbox"),
+        "outbox": outbox.size(db),
         "peers": _pinning(home),
     }
 

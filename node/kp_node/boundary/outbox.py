@@ -12,6 +12,7 @@ from kp_node.store import journal
 from kp_proto.clock import timestamp
 from kp_proto.errors import ForbiddenError, NotFoundError, RateLimitError, ValidationError
 from kp_proto.wire import pool_pb2
+from kp_runtime.database import Database
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +33,10 @@ def post(home: Home, coordinator: Coordinator, message: PoolMessage) -> int:
         number = ledger.size(home.db)
         home.db.execute("INSERT INTO outbox (number) VALUES (?)", (number,))
         return number
+
+
+def size(db: Database) -> int:
+    return int(db.value("SELECT count(*) FROM outbox"))
 
 
 def deliver(home: Home, coordinator: Coordinator) -> Delivery:

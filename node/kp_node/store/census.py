@@ -32,14 +32,15 @@ def authored(db: Database) -> int:
 def against(db: Database, skill: str, policy: Policy) -> tuple[int, int, int]:
     """Of a skill's units: how many a policy would tighten, how many match it, and how many there are."""
     db.sql.register_function(common_level, deterministic=True)
-    counts: tuple[int, int, int] = db.execute(
-        f"""SELECT count(*) FILTER (WHERE privacy_level != common_level(privacy_level, ?1)
-                                    OR {_wider_than(policy)}),
-                   count(*) FILTER (WHERE privacy_level = ?1 AND visibility = ?2), count(*)
-            FROM units WHERE skill = ?3 AND owner IS NOT ?4""",
-        (policy.privacy_level, policy.visibility, skill, pool.OWNER),
-    ).fetchall()[0]
-    return counts
+    [counts] = db.execute(
+        f"""SELECT total(units) FILTER (WHERE privacy_level != common_level(privacy_level, ?1)
+                                        OR {_wider_than(policy)}),
+                   total(units) FILTER (WHERE privacy_level = ?1 AND visibility = ?2), total(units)
+            FROM unit_counts WHERE skill = ?3""",
+        (policy.privacy_level, policy.visibility, skill),
+    ).fetchall()
+    tightened, matching, stored = map(int, counts)
+    return tightened, matching, stored
 
 
 def tightened_as_second_skill(db: Database, skill: str, policy: Policy) -> int:

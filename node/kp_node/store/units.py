@@ -105,7 +105,10 @@ def last_arrival(db: Database, skill: str) -> int:
 
 def count_by_level(db: Database) -> list[dict[str, Any]]:
     """How many units there are of each skill and effective level."""
-    return db.rows("SELECT nullif(skill, '') AS skill, privacy_level, units FROM unit_counts WHERE units > 0")
+    return db.rows(
+        """SELECT nullif(skill, '') AS skill, privacy_level, sum(units) AS units FROM unit_counts
+           WHERE units > 0 GROUP BY unit_counts.skill, privacy_level"""
+    )
 
 
 def _traces(db: Database, condition: str, skill: str, privacy_unit: int) -> list[ReasoningTrace]:
