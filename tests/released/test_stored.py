@@ -57,7 +57,13 @@ def test_a_node_opens_whole(stored, printed):
     answers = printed["kp-node"]
     journal = answers.pop("audit journal")
     for command, old in answers.items():
-        assert as_far_as(old, node_json(stored / "acme", *command.split())) == old, command
+        if command.startswith("search"):  # units that are almost equally close may change places
+            new = node_json(stored / "acme", *command.split(), "--limit", "200")
+            found = {unit["id"]: unit for unit in new["data"]}
+            assert new["total"] == old["total"] > 0, command
+            assert as_far_as(old["data"], [found[unit["id"]] for unit in old["data"]]) == old["data"], command
+        else:
+            assert as_far_as(old, node_json(stored / "acme", *command.split())) == old, command
     assert as_far_as(journal, node_json(stored / "acme", "audit", "journal")[: len(journal)]) == journal
     assert_holds_every_unit(stored / "acme", printed)
     assert authenticate(Home(stored / "acme"), f"Bearer {printed['api key']}").agent == "kp:agent:helpdesk"

@@ -1,6 +1,7 @@
 """Loading files into the node."""
 
 import gc
+import os
 import signal
 import sys
 import time
@@ -54,7 +55,7 @@ def ingest(
         else:
             sources = list(sources_of(files))
             with _progress(size_of(sources)) as meter:
-                load.read(sources, meter)
+                load.read(sources, meter, _processes())
     except KeyboardInterrupt:
         warn("interrupted: what was stored is kept, and the same command loads the rest")
         status = _INTERRUPTED
@@ -74,6 +75,11 @@ def ingest(
     else:
         say(_summary(load))
     raise typer.Exit(status or int(load.counts.rejected > 0))
+
+
+def _processes() -> int:
+    """One stores while the others prepare, so a third keeps two cores busy and a fourth would only wait."""
+    return 3 if (os.cpu_count() or 1) > 1 else 1
 
 
 def _follow(load: "Load", paths: list[Path]) -> None:

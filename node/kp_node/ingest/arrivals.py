@@ -70,8 +70,24 @@ def add(
     of that id takes the new content. `also` names other skills that restrict them. The traces whose
     ids are in `doubted` are private, whatever they ask for.
     """
+    return store(home, prepare(home, units, skill, also, doubted), owner, replace=replace)
+
+
+def prepare(
+    home: Home,
+    units: Sequence[Unit],
+    skill: str | None,
+    also: Collection[str] = (),
+    doubted: Mapping[str, Doubt] | None = None,
+) -> list[_Arrival]:
+    """The first half of `add`, which holds no lock."""
     skills = home.skills()
-    arrivals = [_prepare(home, skills, unit, skill, also, (doubted or {}).get(unit.id)) for unit in units]
+    return [_prepare(home, skills, unit, skill, also, (doubted or {}).get(unit.id)) for unit in units]
+
+
+def store(
+    home: Home, arrivals: Sequence[_Arrival], owner: str | None = None, *, replace: bool = False
+) -> list[Result]:
     with home.db.transaction():
         skills = home.apply_policy()  # as they are under the lock, so that no tightening is missed
         with index.writing(home.db) as writer:

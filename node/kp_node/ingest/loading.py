@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import groupby
@@ -11,6 +12,7 @@ from kp_node.home import Home
 from kp_node.ingest import arrivals
 from kp_node.ingest.arrivals import Result
 from kp_node.ingest.assembly import SpanImport
+from kp_node.ingest.workers import Workers, is_plain
 from kp_node.intake.files import Found, Meter, Placed, Spans, UnknownFile, read_units
 from kp_node.intake.folders import PassedOver, Source, sources_of
 from kp_node.intake.otlp.span import unknown_spans
@@ -26,6 +28,7 @@ from kp_proto.units import ReasoningTrace
 _BATCH_UNITS = 200
 _BATCH_SPANS = 2000
 _BATCH_BYTES = 8 * MIB
+_ID_IS_TAKEN = "a different unit is stored under this id"
 
 Report = Callable[[Rejection], None]
 
@@ -53,6 +56,7 @@ class Load:
         self.unknown_spans: Counter[str] = Counter()
         self.missing_skills: set[str] = set()
         """Skills that a session used and the node does not have."""
+        self.is_reading_plain_units = False
         self._home = home
         self._skill = skill
         self._report = report
@@ -65,14 +69,23 @@ class Load:
         self._folders: dict[Path, bool] = {}  # whether anything in it was read
         self._sessions = _SessionSkills()
 
-    def read(self, sources: Iterable[Source | PassedOver], meter: Meter = int) -> None:
-        for source in sources:
-            if source.folder:
-                self._folders.setdefault(source.folder, False)
-            if isinstance(source, PassedOver):
-                self.passed_over += [source.path] if source.path != source.folder else []
-            elif not self.take(source, read_units(source.path, meter, named=source.named)):
-                self._report(Rejection(name_of(source.path), 0, "", "the file holds no records"))
+    def read(self, sources: Iterable[Source | PassedOver], meter: Meter = int, processes: int = 1) -> None:
+        with closing(Workers(self._home, self._skill, self, processes)) as workers:
+            for source in sources:
+                if source.folder:
+                    self._folders.setdefault(source.folder, False)
+                if isinstance(source, PassedOver):
+                    self.passed_over += [source.path] if source.path != source.folder else []
+                    continue
+                # What comes down a pipe is stored as it comes, and workers do not date what they store.
+                shared = (
+                    processes > 1 and source.path.is_file() and not self._written_before_restore(source.path)
+                )
+                read_lines = workers.read_lines if shared else None
+                if not self.take(
+                    source, read_units(source.path, meter, named=source.named, read_lines=read_lines)
+                ):
+                    self._report(Rejection(name_of(source.path), 0, "", "the file holds no records"))
         self.finish()
         for folder in (folder for folder, was_read in self._folders.items() if not was_read):
             self._reject(Rejection(str(folder), 0, "", "the folder holds nothing of a known format"))
@@ -80,7 +93,9 @@ class Load:
     def take(self, source: Source, contents: Iterable[Found]) -> bool:
         """Store what was read from a file, in batches. Returns whether there was anything."""
         found, written_at = None, self._written_before_restore(source.path)
+        self.is_reading_plain_units = False
         for found in contents:
+            self.is_reading_plain_units = is_plain(found)
             match found:
                 case Placed():
                     metadata = found.entry.unit.metadata
@@ -102,7 +117,7 @@ class Load:
     def finish(self, *, assemble: bool = True) -> None:
         """Commit all that was taken. Spans are left waiting unless `assemble`, since more may follow."""
         self._add_units(self._sessions.rest())
-        self._commit()
+        self.commit()
         unread.note_files(self._home.db, self.unknown_files)
         if self._spans and assemble:
             if self._unreadable:
@@ -129,7 +144,7 @@ class Load:
             if placed.entry.revises and any(
                 each.entry.unit.id == placed.entry.unit.id for each in self._batch
             ):
-                self._commit()  # so that the two are compared
+                self.commit()  # so that the two are compared
             self._batch.append(placed)
             self._commit_if_full(placed.size)
 
@@ -147,9 +162,9 @@ class Load:
         self._batch_bytes += added_bytes
         is_long = len(self._batch) >= _BATCH_UNITS or len(self._request.spans) >= _BATCH_SPANS
         if is_long or self._batch_bytes >= _BATCH_BYTES:
-            self._commit()
+            self.commit()
 
-    def _commit(self) -> None:
+    def commit(self) -> None:
         batch, request = self._batch, self._request
         self._batch, self._request, self._batch_bytes = [], Request(), 0
         for (used, replaces), alike in groupby(
@@ -181,9 +196,13 @@ class Load:
             if result is Result.CONFLICT and placed.entry.revises and not replaces:
                 self.counts.duplicates += 1
             elif result is Result.CONFLICT:
-                self._reject(
-                    Rejection(placed.file, placed.line, "id", "a different unit is stored under this id")
-                )
+                self._reject(Rejection(placed.file, placed.line, "id", _ID_IS_TAKEN))
+
+    def note_stored(self, file: str, results: list[tuple[int, Result]]) -> None:
+        """Count what a worker stored from these lines."""
+        self._count([result for _, result in results])
+        for line in (line for line, result in results if result is Result.CONFLICT):
+            self._reject(Rejection(file, line, "id", _ID_IS_TAKEN))
 
     def _count(self, results: list[Result]) -> list[Result]:
         self.counts.stored += results.count(Result.STORED) + results.count(Result.REPLACED)

@@ -15,7 +15,7 @@ from kp_node.intake.formats import UNKNOWN, format_of, is_unit
 from kp_node.intake.otlp.files import is_otlp_protobuf
 from kp_node.intake.otlp.from_protobuf import read_protobuf
 from kp_node.intake.otlp.wire import Request
-from kp_node.intake.records import JsonRecord, Rejection, records_in
+from kp_node.intake.records import JsonRecord, LineReader, Rejection, records_in
 from kp_node.intake.sessions.session import Session
 from kp_node.intake.streams import Stream, name_of, opened
 from kp_node.intake.traces import Entry
@@ -162,7 +162,7 @@ class FileReader:
         self._unknown.append(Rejection.of(cause, self.file, record.line, record.nth))
 
 
-def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterator[Found]:
+def read_units(path: Path, meter: Meter = int, *, named: bool = True, read_lines: LineReader | None = None) -> Iterator[Found]:
     """Something for each record. Of a file that was not `named`, only what looks like JSON is parsed.
 
     `meter` is told how many more bytes of the file have been read.
@@ -171,7 +171,7 @@ def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterato
     parse = named or not _SUFFIXES.isdisjoint(map(str.lower, path.suffixes))
     try:
         with opened(path) as (stream, file):
-            for found in _found_in(stream, reader, parse=parse):
+            for found in _found_in(stream, reader, read_lines, parse=parse):
                 if meter is not int and file.seekable():
                     meter(file.tell() - done)
                     done = file.tell()
@@ -182,7 +182,7 @@ def read_units(path: Path, meter: Meter = int, *, named: bool = True) -> Iterato
     yield from reader.finish()
 
 
-def _found_in(stream: Stream, reader: FileReader, *, parse: bool) -> Iterator[Found]:
+def _found_in(stream: Stream, reader: FileReader, read_lines: LineReader | None, *, parse: bool) -> Iterator[Found]:
     if is_otlp_protobuf(head := stream.peek(KIB)):
         if len(body := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
             raise ValidationError(
@@ -190,6 +190,6 @@ def _found_in(stream: Stream, reader: FileReader, *, parse: bool) -> Iterator[Fo
             )
         yield Spans(read_protobuf(body), reader.file, 0, len(body))
     elif parse or _JSON_START.match(head):
-        yield from reader.read(records_in(stream, reader.file))
+        yield from reader.read(records_in(stream, reader.file, read_lines))
     else:
         yield UnknownFile(reader.file)

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -58,6 +58,9 @@ class Rejection:
         return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+LineReader = Callable[[Iterator[bytes], str], Iterator[JsonRecord | Rejection]]
+
+
 def read_records(path: Path) -> Iterator[JsonRecord | Rejection]:
     try:
         with opened(path) as (stream, _):
@@ -66,12 +69,12 @@ def read_records(path: Path) -> Iterator[JsonRecord | Rejection]:
         yield Rejection.of(error, name_of(path), 0)
 
 
-def records_in(stream: Stream, file: str) -> Iterator[JsonRecord | Rejection]:
+def records_in(stream: Stream, file: str, read_lines: LineReader | None = None) -> Iterator[JsonRecord | Rejection]:
     """Read JSON Lines, or a document of objects and arrays of them, whatever the file is called."""
     head: list[bytes] = []
     chunks = lines_of(stream)
     if _is_json_lines(chunks, head):
-        yield from json_lines(chain(head, chunks), file)
+        yield from (read_lines or json_lines)(chain(head, chunks), file)
         return
     document = bytearray()
     for block in chain(head, iter(lambda: stream.read(MIB), b"")):

@@ -15,12 +15,12 @@ _PAUSE_SECONDS = 0.12  # SQLite has no queue for the lock: a waiting writer trie
 class Pace:
     """Leaves the write lock free now and then, for long enough that every waiting writer tries it."""
 
-    def __init__(self) -> None:
-        self._since = time.monotonic()
+    def __init__(self, work_seconds: float = _WORK_SECONDS) -> None:
+        self._work_seconds, self._since = work_seconds, time.monotonic()
 
     @contextmanager
     def step(self) -> Iterator[None]:
-        if time.monotonic() - self._since > _WORK_SECONDS:
+        if time.monotonic() - self._since > self._work_seconds:
             time.sleep(_PAUSE_SECONDS)
             self._since = time.monotonic()
         yield
