@@ -16,7 +16,7 @@ from typing import BinaryIO
 from kp_proto.clock import timestamp
 from kp_proto.errors import KPError, ValidationError
 from kp_runtime import age, cipher, database_key, drafts, replacing
-from kp_runtime.database import Database
+from kp_runtime.database import Database, encrypt_replaced
 from kp_runtime.database_key import KEYS, PLAIN, WRAPPED
 from kp_runtime.files import daemon_lock, writing_private
 from kp_runtime.recipients import RECIPIENTS, standing_recipients
@@ -81,6 +81,7 @@ def restoring(
             if kept_in := database_key.source_of(home / KEYS):
                 database_key.move(folder / KEYS, kept_in)
         replacing.replace_home(home, folder, database)
+        encrypt_replaced(home / database)
 
 
 @contextmanager

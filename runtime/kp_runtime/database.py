@@ -5,7 +5,7 @@ import runpy
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -183,6 +183,7 @@ class Database:
         if key:
             self._migrate(create)
             return
+        encrypt_replaced(self.path)
         # The copy is migrated before it takes the file's place, so a failure leaves the home as it was.
         with cipher.replacing(self.path, None, self._key) as copy:
             self._local.database = self._connect(copy, "journal_mode=TRUNCATE", "synchronous=OFF")
@@ -217,3 +218,15 @@ class Database:
         if "locked" in str(error):
             return "another program has it open; stop the daemon of the earlier release first"
         return str(error)
+
+
+def encrypt_replaced(path: Path) -> None:
+    """Encrypt the plain databases that restores set aside beside this one. A damaged one stays as it is."""
+    for old in path.parent.glob(f"replaced-*/{path.name}"):
+        folder = old.parent / database_key.KEYS
+        with suppress(KPError, sqlite3.DatabaseError):
+            drafts.delete_abandoned(old.parent)
+            keys = database_key.read(folder)
+            if cipher.key_that_opens(old, keys) is None:
+                with cipher.replacing(old, None, key := database_key.new_key()):
+                    database_key.write(folder, [key], None)

@@ -37,10 +37,6 @@ def encryption_app(
 ) -> typer.Typer:
     app = typer.Typer(help="The keys that encrypt the database and its backups.", no_args_is_help=True)
 
-    def done(database: "Database", change: str) -> None:
-        record(database, change)
-        say(change)
-
     @app.command()
     def move_key(
         context: typer.Context,
@@ -63,10 +59,12 @@ def encryption_app(
             raise ValidationError("give one of --credential, --command and --file")
         database, source = open_database(context), None if file else database_key.Source(credential, words)
         database.move_key(source)
+        # The command is not recorded, since it may hold a token.
+        record(database, f"key moved to a {'file' if file else 'credential' if credential else 'command'}")
         if source is None:
-            done(database, "The database's key is a file in keys/.")
+            say("The database's key is a file in keys/.")
             return
-        done(database, f"The database's key now needs {source}.")
+        say(f"The database's key now needs {source}.")
         say("Earlier copies of keys/ still open the database, until you run `encryption replace-key`.")
 
     @app.command()
@@ -74,7 +72,8 @@ def encryption_app(
         """Encrypt the database under a new key, with the daemon stopped. It needs room for a second copy."""
         database = open_database(context)
         database.replace_key()
-        done(database, "The database has a new key. Earlier backups still restore.")
+        record(database, "key replaced")
+        say("The database has a new key. Earlier backups still restore.")
 
     @app.command()
     def backup_key(
@@ -85,7 +84,9 @@ def encryption_app(
         from kp_runtime.recipients import add_recipient
 
         database = open_database(context)
-        done(database, f"Backups are now encrypted to {add_recipient(database.keys, file)}.")
+        recipient = add_recipient(database.keys, file)
+        record(database, f"backup recipient {recipient} added")
+        say(f"Backups are now encrypted to {recipient}.")
         say(f"Move {file} off this machine and keep it safe: `restore --identity` needs it.")
 
     return app

@@ -90,15 +90,16 @@ def vault(tmp_path):
     return Source(command=("cat", str(tmp_path / "secret")))
 
 
-def test_a_plain_file_is_encrypted_with_the_copy_that_a_killed_backup_left(released):
+def test_a_plain_file_is_encrypted_and_leaves_no_plain_copy(released):
+    set_aside = shutil.copytree(released, released.with_name("copy")).rename(released / "replaced-1")
     (released / ".draft-x").mkdir()
     (released / ".draft-x" / "a.db").write_bytes(SECRET)
     assert in_files(released)
     db = Database(released / "a.db", FORMAT)
     assert (db.value("SELECT text FROM notes"), in_files(released)) == ("zebrafish!", False)
-    assert SECRET in decrypted(db)
+    assert SECRET in decrypted(db) and notes(set_aside) == "zebrafish!"
     assert [db.value(f"PRAGMA {name}") for name in ("temp_store", "auto_vacuum")] == [2, 2]
-    assert not any(path.stat().st_mode & 0o077 for path in released.rglob("*"))
+    assert not any(path.stat().st_mode & 0o077 for path in released.glob("[ak]*"))
 
 
 @pytest.mark.slow

@@ -162,7 +162,9 @@ class FileReader:
         self._unknown.append(Rejection.of(cause, self.file, record.line, record.nth))
 
 
-def read_units(path: Path, meter: Meter = int, *, named: bool = True, read_lines: LineReader | None = None) -> Iterator[Found]:
+def read_units(
+    path: Path, meter: Meter = int, *, named: bool = True, read_lines: LineReader | None = None
+) -> Iterator[Found]:
     """Something for each record. Of a file that was not `named`, only what looks like JSON is parsed.
 
     `meter` is told how many more bytes of the file have been read.
@@ -182,7 +184,9 @@ def read_units(path: Path, meter: Meter = int, *, named: bool = True, read_lines
     yield from reader.finish()
 
 
-def _found_in(stream: Stream, reader: FileReader, read_lines: LineReader | None, *, parse: bool) -> Iterator[Found]:
+def _found_in(
+    stream: Stream, reader: FileReader, read_lines: LineReader | None, *, parse: bool
+) -> Iterator[Found]:
     if is_otlp_protobuf(head := stream.peek(KIB)):
         if len(body := stream.read(MAX_RECORD_BYTES + 1)) > MAX_RECORD_BYTES:
             raise ValidationError(

@@ -69,7 +69,9 @@ def read_records(path: Path) -> Iterator[JsonRecord | Rejection]:
         yield Rejection.of(error, name_of(path), 0)
 
 
-def records_in(stream: Stream, file: str, read_lines: LineReader | None = None) -> Iterator[JsonRecord | Rejection]:
+def records_in(
+    stream: Stream, file: str, read_lines: LineReader | None = None
+) -> Iterator[JsonRecord | Rejection]:
     """Read JSON Lines, or a document of objects and arrays of them, whatever the file is called."""
     head: list[bytes] = []
     chunks = lines_of(stream)

@@ -1,7 +1,8 @@
-"""Expiry under a wrong clock, and erasure with no room."""
+"""Expiry under a wrong clock, erasure with no room, and the commands for keys."""
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from datetime import UTC, datetime, timedelta
@@ -13,7 +14,7 @@ from kp_node.boundary import ledger
 from kp_node.erasure.forgetting import apply_retention
 from kp_node.store import expiry
 from tests.builders import chat_log, store, write_lines
-from tests.programs import command_of
+from tests.programs import command_of, node
 
 DAY = 86_400
 
@@ -116,3 +117,19 @@ def test_forget_frees_space_on_a_full_disk(home, tmp_path):
     assert done.returncode == 0 and "No space left" in done.stderr, done.stderr
     answer, free = done.stdout.rstrip().rsplit("\n", 1)
     assert json.loads(answer) == {"erased": 600, "complete": True} and int(free) > 1e6
+
+
+@pytest.mark.slow
+def test_a_node_is_rekeyed_backed_up_and_restored_elsewhere(home, tmp_path):
+    store(home, chat_log("a", "zebrafish"))
+    home.db.close()
+    path = shutil.copytree(home.path, tmp_path / "moved")
+    (tmp_path / "secret").write_text("s" * 32)
+    node(path, "encryption", "move-key", "--command", f"cat {tmp_path / 'secret'}")
+    node(path, "encryption", "replace-key")
+    node(path, "encryption", "backup-key", tmp_path / "identity")
+    node(path, "backup", tmp_path / "backup")
+    (tmp_path / "secret").unlink()
+    assert "needs the output of" in node(path, "export", status=1).stderr
+    node(tmp_path / "new", "restore", tmp_path / "backup", "--identity", tmp_path / "identity")
+    assert "zebrafish" in node(tmp_path / "new", "export").stdout
