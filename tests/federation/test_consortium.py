@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 
@@ -189,6 +190,6 @@ def test_three_members_finish_a_cycle_through_a_stall_and_a_kill_and_status_tell
     status = cluster.coordinator("status")
     a, _, c = status["member_details"]
     assert (a["recent_rounds"], a["online"], c["absence"]) == ([0, 100], True, "it is not connected")
-    assert a["version"] in node(victim.path, "--version").stdout and c["last_contact_at"]
+    assert a["version"] == version("kp-node") and c["last_contact_at"]
     assert [past["version"] for past in status["recent_cycles"]] == [None, 1]
     assert "a round needs 3 nodes and has 2 (c: it is not connected)" in coordinator(cluster, "status").stdout
