@@ -8,7 +8,7 @@ from pathlib import Path
 from kp_proto.limits import MIB
 
 _NAME = "node.reserve"
-_LEAST, _MOST = MIB, 256 * MIB
+_LEAST, _MOST = 2 * MIB, 256 * MIB
 _SHARE = 16
 _SHORT = 32 * MIB
 

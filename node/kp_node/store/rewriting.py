@@ -9,16 +9,21 @@ from contextlib import contextmanager
 
 from kp_runtime.database import Database
 
+_CACHE_KIB = 256 * 1024  # so that a page is encrypted once, and not also while it is all zeros
+
 
 @contextmanager
 def transaction(db: Database) -> Iterator[None]:
     """A transaction in which `rewrite` may be called: emptying a table must not cascade."""
+    usual_cache = db.value("PRAGMA cache_size")
     db.execute("PRAGMA foreign_keys=OFF")
+    db.execute(f"PRAGMA cache_size=-{_CACHE_KIB}")
     try:
         with db.transaction():
             yield
     finally:
         db.execute("PRAGMA foreign_keys=ON")
+        db.execute(f"PRAGMA cache_size={usual_cache}")
 
 
 def rewrite(db: Database, table: str) -> None:

@@ -7,7 +7,6 @@ import pytest
 from kp_node.ingest import workers
 from kp_node.ingest.loading import Load
 from kp_node.intake.folders import sources_of
-from kp_node.store import units
 from tests.builders import chat_log, kp_trace
 
 
@@ -15,7 +14,7 @@ def loaded(home, path, processes):
     reports = []
     load = Load(home, None, reports.append)
     load.read(sources_of([path]), processes=processes)
-    stored = [json.loads(text) for text in units.export(home.db)]
+    stored = [json.loads(text) for (text,) in home.db.execute("SELECT json FROM bodies ORDER BY seq")]
     scores = [(unit["id"], unit["metadata"]["quality_score"]) for unit in stored]
     return load.counts, sorted(map(str, reports)), scores
 

@@ -93,7 +93,7 @@ def test_forget_frees_space_on_a_full_disk(home, tmp_path):
     private = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], check=False).returncode:
         pytest.skip("this system allows no mount namespaces")
-    logs = write_lines(tmp_path / "logs", (chat_log(str(n), os.urandom(1500).hex()) for n in range(600)))
+    logs = write_lines(tmp_path / "logs", (chat_log(str(n), os.urandom(2000).hex(" ")) for n in range(600)))
     home.db.close()
     disk = tmp_path / "disk"
     disk.mkdir()
