@@ -11,9 +11,10 @@ from kp_node.skills.same_names import match_names
 from kp_node.skills.similarity import Matrix, similarities
 from kp_proto.tools import Tool
 
-MIN_SCORE = 0.4
-"""Below it, nothing is proposed."""
-
+_MIN_SCORE = 0.4
+# Where most tools have a clear partner, the two lists cover the same work, and low scores only mean that
+# their authors chose other words. A pair then needs a share of what those partners score.
+_SAME_WORK, _SHARE_OF_TYPICAL, _LOWEST_MIN_SCORE, _FEWEST_PARTNERS = 0.5, 0.65, 0.25, 5
 _NEIGHBOURS = 10
 _SAME_NAME_BONUS = 0.15
 
@@ -40,7 +41,7 @@ def propose(
     if not own or not shared:
         return [Proposal(tool.name, None, 0.0) for tool in own]
     scores = _scores(similarities(own, shared, encoder))
-    gains = (scores - MIN_SCORE).clip(min=0)
+    gains = (scores - _min_score(scores)).clip(min=0)
     columns = {tool.name: column for column, tool in enumerate(shared)}
     chosen = chosen or {}
     gains[:, [columns[name] for name in chosen.values() if name is not None]] = 0
@@ -63,6 +64,15 @@ def propose(
         else Proposal(tool.name, None, round(float(scores[row][scores[row] < 1].max(initial=0)), 3))
         for row, tool in enumerate(own)
     ]
+
+
+def _min_score(scores: Matrix) -> float:
+    """Below it, nothing is proposed."""
+    rows, best = np.arange(len(scores)), scores.argmax(axis=1)
+    partners = scores[rows, best][scores.argmax(axis=0)[best] == rows]
+    if len(partners) < max(_FEWEST_PARTNERS, _SAME_WORK * max(scores.shape)):
+        return _MIN_SCORE
+    return float(np.clip(_SHARE_OF_TYPICAL * np.median(partners), _LOWEST_MIN_SCORE, _MIN_SCORE))
 
 
 def _scores(alike: Matrix) -> Matrix:
