@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 from pathlib import Path
@@ -27,6 +28,15 @@ def test_every_organisation_gains(tmp_path):
         assert organisation["together"] > organisation["alone"] + 25
         assert 2.99 < organisation["epsilon_spent"] <= 3
         assert organisation["left"]["messages"]["gradient"] == result["rounds"]
+        shortlist = organisation["shortlist"]
+        assert shortlist["coverage"] > 95 and shortlist["tokens_saved"] > 50
+    names = [
+        {tool["name"] for tool in json.loads(node(home, "tools", "show", "customer-support").stdout)}
+        for home in sorted(tmp_path.glob("kept/org-*"))
+    ]
+    assert len(set.union(*names)) == sum(map(len, names)) == 42
+    for own, organisation in zip(names, result["organisations"], strict=True):
+        assert set(organisation["shortlist"]["example"]["tools"]) <= own
     assert sorted(path.name for path in (tmp_path / "kept").iterdir()) == [
         "coordinator",
         "org-00",

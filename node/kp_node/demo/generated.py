@@ -93,7 +93,7 @@ _CLOSINGS = ("", ", thanks", ". It is urgent", ". This is the second time that I
 
 def generate(folder: Path) -> Scenario:
     rng = random.Random(0)
-    own_tools, names = dict[str, Path](), {org: dict[str, str]() for org in _ORGANISATIONS}
+    own_tools, names = _wordings(folder)
     workloads = []
     for skill, (tasks, runs) in _SKILLS.items():
         logs = {}
