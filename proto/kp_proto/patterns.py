@@ -1,7 +1,8 @@
 """A released tool sequence as a ToolCallPattern. Its id, name and description come from its values alone."""
 
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from kp_proto.identity import digest
@@ -29,6 +30,11 @@ def contribution_id(kind: Kind, content: str) -> str:
 
 def summary(stages: Iterable[Stage]) -> str:
     return " → ".join(_label(stage) for stage in stages)
+
+
+def rename_summary(text: str, names: Mapping[str, str]) -> str:
+    """A summary with other names for its tools."""
+    return "".join(names.get(part, part) for part in re.split(r"( → | \+ |\brecover with )", text))
 
 
 def success_rate(pattern: Pattern) -> float:

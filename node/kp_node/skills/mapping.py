@@ -51,6 +51,11 @@ class SkillTools:
         """Own name to the model's name, for the own tools that have one. Several may share one."""
         return self.mapping_to(self.model_names)
 
+    @cached_property
+    def own_name_of(self) -> dict[str, str]:
+        """For each mapped tool of the model, the first own tool that is mapped to it."""
+        return {shared: own for own, shared in reversed(self.mapping.items())}
+
     def mapping_to(self, shared: Collection[str]) -> dict[str, str]:
         """The mapping for a trained version of the model, whose tools may differ from the next plan's."""
         found: dict[str, str | None] = {**match_names(self.own_names, shared)}
