@@ -4,7 +4,6 @@ Weights are one flat vector: the tool head (a row for each tool, then the cues' 
 reply head, then the evidence. An update has the same heads, then two counts. Nothing here depends on data.
 """
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -12,6 +11,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from kp_proto.encoders import ENCODER_ID, ENGLISH
 from kp_proto.errors import ProtocolError
 from kp_proto.layout import EVIDENCE, Layout, Weights
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_LENGTH, MAX_UPDATE_VALUES, MAX_WEIGHT
@@ -19,8 +19,7 @@ from kp_proto.limits import MAX_NAME_LENGTH, MAX_TOOLS, MAX_TOOLS_LENGTH, MAX_UP
 KIND = "linear-advisor/2"
 """What a plan calls this form of model. It changes whenever the features or the order of weights do."""
 
-DEFAULT_ENCODER = "384-061c626fd56a68a34f6343cdeae0f473e20961fc421f9135ea42af23c3c384c0"
-"""The id of all-MiniLM-L6-v2's tokenizer and token table."""
+DEFAULT_ENCODER = ENGLISH.id
 
 DEFAULT_ROUNDS = 40
 
@@ -31,7 +30,6 @@ CUES = 7
 
 _RISK_STEP, _REPLY_STEP = 0.5, 0.5
 
-_ENCODER_ID = re.compile(r"([1-9][0-9]{0,4})-[0-9a-f]{64}")
 _WEIGHT = np.dtype("<f4")
 _Number = TypeVar("_Number", bound=np.generic)
 
@@ -42,7 +40,7 @@ class Shape:
     encoder: str
 
     def __post_init__(self) -> None:
-        if not _ENCODER_ID.fullmatch(self.encoder):
+        if not ENCODER_ID.fullmatch(self.encoder):
             raise ProtocolError("the model's encoder id is not of the form WIDTH-SHA256")
         if not 1 <= len(self.tools) <= MAX_TOOLS:
             raise ProtocolError(f"a model needs 1 to {MAX_TOOLS} tools, not {len(self.tools)}")

@@ -3,8 +3,6 @@
 import re
 from dataclasses import dataclass
 
-from kp_proto.errors import ValidationError
-
 ENCODER_ID = re.compile(r"[1-9][0-9]{0,4}-[0-9a-f]{64}")
 
 
@@ -41,12 +39,3 @@ def known_encoder(text: str) -> KnownEncoder | None:
 def encoder_name(encoder_id: str) -> str:
     known = known_encoder(encoder_id)
     return known.name if known else encoder_id[:80]
-
-
-def encoder_id_of(text: str) -> str:
-    if known := known_encoder(text):
-        return known.id
-    if not ENCODER_ID.fullmatch(text):
-        names = ", ".join(known.name for known in KNOWN_ENCODERS)
-        raise ValidationError(f"an encoder is {names}, or the id that `kp-node encoder` shows")
-    return text

@@ -9,6 +9,7 @@ from typing import Annotated, Self
 from pydantic import Field, IPvAnyAddress, field_validator, model_validator
 
 from kp_proto.advisor import DEFAULT_ENCODER, DEFAULT_ROUNDS
+from kp_proto.encoders import ENCODER_ID, known_encoder
 from kp_proto.limits import MAX_ROUNDS, MAX_TIMEOUT_SECONDS
 from kp_runtime.settings import Settings
 
@@ -35,7 +36,7 @@ class CoordinatorSettings(Settings):
     operations_port: Port | None = None
     operations_listen: IPv4Address = IPv4Address("127.0.0.1")
     rounds: int = Field(default=DEFAULT_ROUNDS, ge=1, le=MAX_ROUNDS)
-    encoder: str = Field(default=DEFAULT_ENCODER, pattern=r"^[1-9][0-9]{0,4}-[0-9a-f]{64}$")
+    encoder: str = DEFAULT_ENCODER
     offer_timeout_seconds: Timeout = 300
     round_timeout_seconds: Timeout = 30
     rejoin_timeout_seconds: float = Field(default=600, ge=0, le=MAX_TIMEOUT_SECONDS)
@@ -54,6 +55,15 @@ class CoordinatorSettings(Settings):
         if "%" in host or not (address or _HOST_NAME.fullmatch(host)):
             raise ValueError("give a DNS name in ASCII or an IP address, with no scheme, brackets or port")
         return host
+
+    @field_validator("encoder")
+    @classmethod
+    def _name_to_id(cls, encoder: str) -> str:
+        if known := known_encoder(encoder):
+            return known.id
+        if not ENCODER_ID.fullmatch(encoder):
+            raise ValueError("give english, multilingual, or the id that `kp-node encoder` shows")
+        return encoder
 
     @model_validator(mode="after")
     def _check_ports(self) -> Self:

@@ -36,10 +36,9 @@ def init(
 ) -> None:
     """Create the settings, a private certificate authority and the database. No key is ever replaced."""
     from kp_coordinator.base.home import initialise
-    from kp_proto.encoders import encoder_id_of
 
     choices = {"host": host, "rpc_port": rpc_port, "fleet_port": fleet_port, "listen": listen}
-    choices["encoder"] = encoder and encoder_id_of(encoder)
+    choices["encoder"] = encoder
     home = initialise(context.obj, {key: value for key, value in choices.items() if value is not None})
     if as_json:
         print_json(addresses(home))

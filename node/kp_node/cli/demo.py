@@ -25,12 +25,15 @@ def demo(
         float | None, typer.Option(help="Each conversation's ε; by default the skill's.")
     ] = None,
     keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Leave every home in this folder.")] = None,
+    encoder: Annotated[
+        str, typer.Option(metavar="NAME", help="The federation's text encoder, as for `init`.")
+    ] = "english",
     as_json: JsonOption = False,
 ) -> None:
     """Run a whole federation on this machine: a coordinator and a node for each organisation."""
     from kp_node.demo.federation import run_demo
 
-    result = run_demo(split, epsilon, keep, progress=warn)
+    result = run_demo(split, epsilon, keep, encoder, progress=warn)
     if as_json:
         print_json(result)
         return

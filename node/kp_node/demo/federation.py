@@ -20,13 +20,14 @@ from kp_node.demo.exam import examine, read_exam
 from kp_node.demo.generated import generate
 from kp_node.demo.processes import DemoError, Processes, free_ports
 from kp_node.demo.scenario import Scenario, read_split
-from kp_node.home import Home, create_home
+from kp_node.home import ENCODER, Home, create_home
 from kp_node.ingest.loading import ingest
 from kp_node.search import Query, search
 from kp_node.sharing.catching_up import connected
 from kp_node.sharing.publishing import publish
 from kp_node.skills import matching
 from kp_node.skills.mapping import tools_of
+from kp_node.skills.readiness import readiness_of
 from kp_node.skills.skill_files import install_files
 from kp_node.store import models, peers, pool, skills, units
 from kp_proto.errors import ValidationError
@@ -39,7 +40,7 @@ Progress = Callable[[str], None]
 
 
 def run_demo(
-    split: Path | None, epsilon: float | None, keep: Path | None, progress: Progress
+    split: Path | None, epsilon: float | None, keep: Path | None, encoder: str, progress: Progress
 ) -> dict[str, Any]:
     wanted = Ceiling.parse({"epsilon": epsilon})
     if keep and keep.exists() and any(keep.iterdir()):
@@ -49,7 +50,7 @@ def run_demo(
         scenario = read_split(split) if split else generate(Path(scratch))
         with Processes() as processes:
             demo = _Demo(scenario, keep or Path(scratch), processes, progress)
-            demo.set_up(wanted)
+            demo.set_up(wanted, locate_encoder(encoder))
             demo.enrol()
             cycle = demo.train()
             shared = demo.share_patterns()
@@ -63,11 +64,13 @@ class _Demo:
     processes: Processes
     progress: Progress
 
-    def set_up(self, wanted: Ceiling) -> None:
+    def set_up(self, wanted: Ceiling, encoder: Path) -> None:
         names = self.scenario.organisations
         self.progress(f"Loading {self.scenario.traces} traces into {len(names)} nodes")
-        encoder = locate_encoder()
-        self.homes = {name: create_home(self.folder / name, encoder) for name in names}
+        self.homes: dict[str, Home] = {}
+        for name in names:
+            self.homes[name] = create_home(self.folder / name, encoder)
+            encoder = self.folder / name / ENCODER  # quicker to copy than to make again
         self.skills: dict[str, Path] = {}
         for name, home in self.homes.items():
             for workload in self.scenario.workloads:
@@ -83,9 +86,8 @@ class _Demo:
     def enrol(self) -> None:
         self.progress("Starting the coordinator")
         with free_ports(2) as (rpc, fleet):
-            self._coordinator(
-                "init", "--host", "127.0.0.1", "--rpc-port", str(rpc), "--fleet-port", str(fleet)
-            )
+            ports = ("--rpc-port", str(rpc), "--fleet-port", str(fleet))
+            self._coordinator("init", "--host", "127.0.0.1", *ports, "--encoder", self._first.encoder_id)
         skill, path = next(iter(self.skills.items()))
         federated = self._first.skills().policy(skill).sends_gradients
         if federated:
@@ -102,6 +104,8 @@ class _Demo:
                 peers.pin_roster(home.db, roster, home.keys.fingerprint)
             if federated and name in self.scenario.workloads[0].own_tools:
                 self._accept_matches(name, skill)
+            for line in readiness_of(home, skill).lines(skill):
+                self.progress(f"  {name}: {line}")
             self.processes.start_daemon("kp_node", home.path, "--port", "0", "--grpc-port", "0")
         self._wait_for("the nodes", lambda: len(self._coordinator("status")["online"]) == len(self.homes))
 
@@ -121,13 +125,8 @@ class _Demo:
         if not policy.sends_gradients:
             self.progress(f"{skill} is not federated, so no model is trained")
             return untrained
-        problems = {
-            name: found for name, home in self.homes.items() if (found := tools_of(home.db, skill).problem)
-        }
-        for name, problem in problems.items():
-            self.progress(f"{name} will decline: {problem}")
-        if len(self.homes) - len(problems) < MIN_COHORT:
-            self.progress(f"A cycle needs {MIN_COHORT} nodes, so no model is trained")
+        if sum(tools_of(home.db, skill).problem is None for home in self.homes.values()) < MIN_COHORT:
+            self.progress(f"A cycle needs {MIN_COHORT} nodes that accept it, so no model is trained")
             return untrained
         self.progress(f"Training {skill} together at ε = {policy.epsilon:g}, δ = {policy.delta:g}")
         [cycle] = self.processes.coordinator(

@@ -60,7 +60,7 @@ class Guidance:
     def _following(self, skill: str, guides: list[_Guide], called: list[str]) -> Iterator[_Guide]:
         """A released pattern is given in the node's own names, and only if the node has all its tools."""
         defined = tools_of(self._home.db, skill)
-        mapping = {} if defined.problem else defined.mapping
+        mapping = defined.mapping if defined.uses_model_names else {}
         as_called, as_released = _collapsed(called), _collapsed(mapping.get(name, name) for name in called)
         for guide in guides:
             renamed = guide.released and bool(mapping)

@@ -93,13 +93,19 @@ class SkillTools:
             )
         return None
 
+    @property
+    def uses_model_names(self) -> bool:
+        """Whether patterns are in the model's names, so that they merge with other members'.
+
+        Once an operator has accepted a mapping they always are. Otherwise a coordinator could learn the
+        mapping by changing its model, and comparing the patterns before and after.
+        """
+        return self.reviewed or self.problem is None
+
     @cached_property
     def pattern_names(self) -> dict[str, str]:
-        """The name under which each own tool may stand in a released pattern. Other tools are dropped.
-
-        They are the model's names once the node has accepted one, so that members' patterns merge.
-        """
-        return {name: name for name in self.own_names} if self.problem else self.mapping
+        """The name under which each own tool may stand in a released pattern. Other tools are dropped."""
+        return self.mapping if self.uses_model_names else {name: name for name in self.own_names}
 
 
 _cache: WeakKeyDictionary[Database, dict[str, tuple[tools.Sources, SkillTools]]] = WeakKeyDictionary()

@@ -82,7 +82,8 @@ def choose(home: Home, skill: str, local: str, shared: str | None) -> None:
 def reset(home: Home, skill: str) -> None:
     """Forget every choice, which leaves the matches by name."""
     with home.db.transaction():
-        defined = _require_model(home, skill)
+        home.skills().require(skill)
+        defined = tools_of(home.db, skill)
         tools.save_agreement(home.db, skill, sorted(defined.agreed), {}, reviewed=False)
         _record(home.db, skill, {"forgotten": len(defined.chosen)})
 

@@ -186,3 +186,10 @@ def test_a_model_never_replaces_an_own_skill_nor_brings_an_injection(home):
     with pytest.raises(ConflictError):
         install_model(home, "support")
     assert home.skills().policy("support").privacy_level == "private"
+
+
+def test_no_change_of_the_model_makes_patterns_leave_in_own_names_after_acceptance(reworded):
+    matching.accept(reworded, "support")
+    assert offer(reworded, "get_order", "probe").pattern_names == {"ViewOrder": "get_order"}
+    tools.drop_model(reworded.db, "support")
+    assert tools_of(reworded.db, "support").pattern_names == {}
