@@ -207,10 +207,10 @@ class AdviceGiven(_Part):
 class ExportedBudget(_Part):
     """What an export lets another node spend on a conversation. It can only lower that node's own limits."""
 
-    id: str
-    """The same for all traces that share the budget."""
     epsilon: Annotated[float, Field(ge=0)]
-    delta: Annotated[float, Field(gt=0)]
+    delta: Annotated[float, Field(gt=0)] | None = None
+    id: str | None = None
+    """The same for all traces that share a budget that is handed over."""
 
 
 class ReasoningTrace(_Unit):

@@ -111,7 +111,7 @@ def test_erasing_a_private_trace_does_not_loosen_its_conversation(home):
     forget(home, unit_id="kp:trace:1")
     assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
     skills.apply_to_stored(home.db, home.config.privacy, "support")
-    assert budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
+    assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
 
 
 def test_a_second_copy_can_tighten_the_first_for_good(home):

@@ -37,10 +37,10 @@ def export(
     from kp_node.store import exports, journal
 
     home = open_home(context)
-    budgets = exports.give_up_budgets(home.db, _typed(skill)) if hand_over else {}
+    budgets = exports.give_up_budgets(home.db, home.keys, _typed(skill)) if hand_over else {}
     detail = {"budgets_handed_over": len(budgets)} if hand_over else {}
     journal.record(home.db, "units exported", _typed(skill) or "every skill", detail)
-    lines = exports.export(home.db, home.keys, skill, budgets)
+    lines = exports.export(home.db, skill, budgets)
     sys.stdout.buffer.writelines(f"{text}\n".encode() for text in lines)
 
 

@@ -73,7 +73,8 @@ class Joiner:
             if self._has_erased:
                 erased_traces.inherit_by_steps(db, self.keys, trace, found)
             if budget := links.budget:
-                privacy_units.limit(db, found, budget.epsilon, budget.delta)
+                privacy_units.limit(db, found, budget.epsilon, budget.delta or policy.delta)
+            if budget and budget.id:
                 mark = privacy_units.alias_mark(self.keys, "exported budget", budget.id)
                 joined = self._join_by_marks(found, wanted=[mark], own=[mark])
                 found, is_new = joined, is_new and joined == found

@@ -96,7 +96,7 @@ def settle(home):
 
 
 def traces(home):
-    return [load_unit(text) for text in exports.export(home.db, home.keys)]
+    return [load_unit(text) for text in exports.export(home.db)]
 
 
 def calls(trace):

@@ -84,7 +84,7 @@ def test_the_pool_cannot_replace_or_delete_a_local_unit(home):
 
 def test_mirrored_units_are_not_the_organisations_own(sharing):
     serve(sharing, entry(sop(ID)))
-    assert list(exports.export(sharing.db, sharing.keys)) == []
+    assert list(exports.export(sharing.db)) == []
     assert [item.source for item in review.queue(sharing)] == ["SKILL.md"]
     assert sum(node_status(sharing)["units"].values()) == 0
     assert forget(sharing, unit_id=f"kp:sop:{ID}") == 0

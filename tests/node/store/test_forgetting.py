@@ -102,7 +102,7 @@ def test_erasing_beside_a_writer_damages_nothing(home):
         assert sum(forget(home, conversation_id=str(n)) for n in range(6)) == 6
         writing.result()
     assert home.db.value("PRAGMA integrity_check") == "ok"
-    assert len([load_unit(text) for text in exports.export(home.db, home.keys)]) == 31 - 6 + 300
+    assert len([load_unit(text) for text in exports.export(home.db)]) == 31 - 6 + 300
 
 
 def test_a_running_process_lets_go_of_erased_vectors(home):
