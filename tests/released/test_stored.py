@@ -56,6 +56,9 @@ def assert_holds_every_unit(home, printed):
 def test_a_node_opens_whole(stored, printed):
     answers = printed["kp-node"]
     journal = answers.pop("audit journal")
+    # A review id is now the whole hash, of which the release printed the start.
+    queue = [item | {"id": item["id"][:16]} for item in node_json(stored / "acme", "review")]
+    assert queue == answers.pop("review")
     for command, old in answers.items():
         if command.startswith("search"):  # units that are almost equally close may change places
             new = node_json(stored / "acme", *command.split(), "--limit", "200")

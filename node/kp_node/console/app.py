@@ -72,6 +72,8 @@ class Console:
                 _verify_origin(request)
             fields = await _form(request) if request.method == "POST" else request.query_params
             response = await run_in_threadpool(self._answer, request, path, fields)
+            if "kp.user" in scope:  # so that strangers' idle connections cannot cut a download short
+                scope["state"]["keep"](scope["kp.user"])
         except ClientDisconnect:
             return
         except Exception as error:
@@ -94,6 +96,7 @@ class Console:
                 return RedirectResponse(link(SIGN_IN), 303)
             ended = AuthenticationError("you are not signed in, so nothing was changed")
             return self._ways_in.form(ended)
+        request.scope["kp.user"] = session.actor
         visit = Visit(self._home, self._verifier, session, path, fields)
         if method == "POST" and not hmac.compare_digest(
             visit.text("csrf").encode(), visit.csrf_token.encode()
