@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kp_node.cli.context import open_home
+from kp_node.cli.tools import warn_of_readiness
 from kp_proto.errors import ValidationError
 from kp_runtime.terminal import JsonOption, print_json, say, warn
 
@@ -69,6 +70,8 @@ def ingest(
     )
     if hint := privacy_hint(home, skill, load.counts, newest):
         warn(f"warning: {hint}")
+    if load.counts.stored and skill in home.skills().installed:
+        warn_of_readiness(home, [skill])
     if as_json:
         unknown = {"unknown_files": len(load.unknown_files), "unknown_spans": spans.total()}
         print_json(asdict(load.counts) | {key: count for key, count in unknown.items() if count})

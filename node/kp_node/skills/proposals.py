@@ -1,5 +1,6 @@
 """Proposing, for each of an organisation's tools, the shared model's tool that does the same."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ def propose(
     encoder: Encoder,
     chosen: Mapping[str, str | None] | None = None,
 ) -> list[Proposal]:
-    """The one-to-one pairing with the highest total score, in the order of `own`.
+    """The pairing with the highest total score, in the order of `own`. Only names match several to one.
 
     A match by name stands unless the descriptions clearly fit other tools better, as when two members use
     one name for different things. An own tool in `chosen` gets no proposal, and the shared tool that was
@@ -46,18 +47,22 @@ def propose(
     chosen = chosen or {}
     gains[:, [columns[name] for name in chosen.values() if name is not None]] = 0
     same_names = match_names([tool.name for tool in own], columns)
+    namesakes, paired = Counter(same_names.values()), {}
     for row, tool in enumerate(own):
         if tool.name in chosen:
             gains[row] = 0
         elif tool.name in same_names:
             column = columns[same_names[tool.name]]
-            described = tool.description and shared[column].description
-            gains[row, column] += _SAME_NAME_BONUS if described else 2
             scores[row, column] = 1
+            if tool.description and shared[column].description and namesakes[shared[column].name] == 1:
+                gains[row, column] += _SAME_NAME_BONUS
+            else:
+                paired[row] = column
+    gains[list(paired)] = gains[:, list(paired.values())] = 0
 
-    paired = {
-        row: column for row, column in np.transpose(linear_sum_assignment(-gains)) if gains[row, column]
-    }
+    for row, column in zip(*linear_sum_assignment(-gains), strict=True):
+        if gains[row, column]:
+            paired[row] = column
     return [
         Proposal(tool.name, shared[paired[row]].name, round(float(scores[row, paired[row]]), 3))
         if row in paired

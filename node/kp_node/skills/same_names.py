@@ -32,8 +32,9 @@ _STAGES: tuple[tuple[_Form, _Form], ...] = (
 
 
 def match_names(own: Collection[str], shared: Collection[str]) -> dict[str, str]:
-    """Own name to shared name, one to one. Where two names could match alike, neither does."""
+    """Own name to shared name. Where a name could match two alike, it matches neither."""
     own_left, shared_left = _parse(own), _parse(shared)
+    wholes = _unique(shared_left.values(), lambda name: name.whole)
     matches: dict[str, str] = {}
     for own_form, shared_form in _STAGES:
         targets = _unique(shared_left.values(), shared_form)
@@ -41,6 +42,10 @@ def match_names(own: Collection[str], shared: Collection[str]) -> dict[str, str]
             if form in targets:
                 matches[name] = targets[form]
                 del own_left[name], shared_left[targets[form]]
+    # Several servers may offer one tool, such as `gmail.send_email` and `outlook.send_email`.
+    for left in own_left.values():
+        if target := wholes.get(left.whole) or wholes.get(left.telling):
+            matches[left.written] = target
     return matches
 
 

@@ -55,6 +55,12 @@ def test_case_separators_and_a_servers_prefix_do_not_matter(own):
     assert match_names([own, "other"], ["email.search_emails", "email.send"]) == {own: "email.search_emails"}
 
 
+def test_two_servers_may_offer_one_tool():
+    own = ["mcp__gmail__send_email", "mcp__outlook__sendEmail"]
+    assert match_names(own, ["send_email"]) == dict.fromkeys(own, "send_email")
+    assert match_names(own, ["gmail.send_email"]) == {own[0]: "gmail.send_email"}
+
+
 def test_a_first_word_that_every_tool_has_is_a_prefix():
     own = ["shop_get_order", "shop_issue_refund", "shop_track_parcel"]
     assert match_names(own, ["get_order", "refund"]) == {"shop_get_order": "get_order"}
@@ -65,7 +71,7 @@ def test_a_first_word_that_every_tool_has_is_a_prefix():
     [
         (["cancel_order"], ["order"]),
         (["calendar.search"], ["email.search"]),
-        (["mcp__a__get_user", "mcp__b__get_user"], ["get_user"]),
+        (["mail.search", "calendar.search"], ["search"]),
         (["get_user"], ["crm.get_user", "hr.get_user"]),
         (["__"], ["--"]),
     ],
@@ -78,9 +84,9 @@ NAMES = st.sets(st.text("abAB_.-/", min_size=1, max_size=6), max_size=8)
 
 
 @given(NAMES, NAMES)
-def test_names_match_one_to_one_and_equal_names_always(own, shared):
+def test_equal_names_always_match_and_order_does_not_matter(own, shared):
     matches = match_names(own, shared)
-    assert len(set(matches.values())) == len(matches)
+    assert matches == match_names(sorted(own), sorted(shared, reverse=True))
     assert all(matches[name] == name for name in own & shared)
 
 

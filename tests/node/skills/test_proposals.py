@@ -45,6 +45,11 @@ def test_the_same_name_stands_unless_the_descriptions_are_clearly_crossed(encode
     assert [proposal.shared for proposal in crossed] == ["begin", "start"]
 
 
+def test_several_tools_match_one_by_name(encoder):
+    own = [Tool(f"{server}.getOrder", "Get an order") for server in ("shop", "outlet")]
+    assert [proposal[1:] for proposal in propose(own, SUPPORT, encoder)] == [("get_order", 1)] * 2
+
+
 @needs_data
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [1, 3, 5])
