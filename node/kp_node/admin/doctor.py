@@ -89,12 +89,11 @@ def examine(path: Path) -> Iterator[Check]:
 
 def _skill_checks(home: Home) -> Iterator[Check]:
     for name in home.skills().installed:
-        readiness = readiness_of(home, name)
-        if readiness.declines:
-            cause, _, remedy = readiness.declines.rpartition(": ")
+        readiness, defined = readiness_of(home, name), tools_of(home.db, name)
+        if readiness.declines and defined.problem:  # another encoder has a check of its own
+            cause, _, remedy = defined.problem.rpartition(": ")
             # It is no fault of this node's that the coordinator has yet to add the model.
-            waiting = not tools_of(home.db, name).model
-            yield Check(f"skill {name}", waiting, f"it would decline a cycle: {cause}", remedy)
+            yield Check(f"skill {name}", not defined.model, f"it would decline a cycle: {cause}", remedy)
         if readiness.foreign_text:
             cause, _, remedy = readiness.foreign_text.rpartition(": ")
             yield Check(f"language of {name}", False, cause, remedy)

@@ -70,7 +70,7 @@ def ingest(
     )
     if hint := privacy_hint(home, skill, load.counts, newest):
         warn(f"warning: {hint}")
-    if load.counts.stored and skill in home.skills().installed:
+    if load.counts.stored and skill and skill in home.skills().installed:
         warn_of_readiness(home, [skill])
     if as_json:
         unknown = {"unknown_files": len(load.unknown_files), "unknown_spans": spans.total()}
