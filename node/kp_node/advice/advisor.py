@@ -190,6 +190,8 @@ class Advisor:
 
 
 def _joined(asked: Sequence[Asked]) -> Asked:
+    if len(asked) == 1:
+        return asked[0]
     own = Questions.joined(one.own for one in asked)
     return Asked(
         own, own if asked[0].own is asked[0].mapped else Questions.joined(one.mapped for one in asked)

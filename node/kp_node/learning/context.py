@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kp_node.base.encoder import Encoder, unit_length
-from kp_node.learning.toolset import Toolset, Vector, words_of
+from kp_node.learning.toolset import Toolset, Vector
 from kp_proto.advisor import CUES, RISK_FEATURES
 from kp_proto.limits import MAX_TEXT_CHARACTERS
 from kp_proto.units import Step
@@ -30,11 +30,19 @@ _RISK_COORDINATES = np.arange(RISK_FEATURES)
 
 
 class _Naming(NamedTuple):
-    """How much the first `turns` turns named each tool: a fading mean, and the sum of its weights."""
+    """How much the first `turns` turns named each tool: a fading sum, and the sum of its weights."""
 
     turns: int
-    mean: Vector
+    total: Vector
     weight: float
+
+
+class _Texts(NamedTuple):
+    """The parts of the features that are the same whatever the tools are called."""
+
+    result: Vector
+    pairs: Vector
+    for_risk: Vector
 
 
 class Context:
@@ -55,15 +63,17 @@ class Context:
         self._arguments: object = None
         self._reasoning = self._result = ""
         self._result_length = 0
-        self._embedded: dict[str, Vector] = {}
+        self._embedded: dict[str, tuple[str, Vector]] = {}
+        self._known_texts: _Texts | None = None
         self._spoken = self._failed = self._ever_failed = False
 
     def hear(self, text: str) -> None:
         """Take in a turn of the dialogue."""
         self._unread.append((text[:MAX_TEXT_CHARACTERS], self._calls))
-        self._spoken = True
+        self._spoken, self._known_texts = True, None
 
     def add(self, step: Step) -> None:
+        self._known_texts = None
         if step.type == "tool_call" and step.tool is not None:
             if step.x_group is None or step.x_group != self._group:
                 self._begin_calls(step.x_group)
@@ -89,21 +99,15 @@ class Context:
         Parts share coordinates. Multiplying by signs keyed by a name turns a vector nearly at right angles to
         everything under another name, so the model can give one text a different meaning in each situation.
         """
-        self._read_turns()
-        last = toolset.renamed(self._last)
-        result = _keyed(self._embed(self._result), "result")
-        dialogue = unit_length(self._dialogue)
+        last, texts = toolset.renamed(self._last), self._texts()
         situation = f"{_key(last)} {self._spoken}"
         state = self._state(toolset, last, situation)
-        pairs = _keyed(_pairs(dialogue), f"pairs {self._calls > 0} {self._spoken}")
         tool = [
-            self._topic + 0.2 * self._embed(words_of(last)),
-            0.7 * _keyed(self._topic, situation) + 0.5 * result,
-            0.5 * pairs + state,
+            self._topic + 0.2 * toolset.vector_of(last),
+            0.7 * _keyed(self._topic, situation) + texts.result,
+            texts.pairs + state,
         ]
-        arguments = json.dumps(self._arguments, ensure_ascii=False)[:_GLANCE] if self._arguments else ""
-        seen = 0.6 * dialogue + state + 0.8 * result + _keyed(self._embed(self._reasoning), "reasoning")
-        seen += 0.4 * _keyed(self._embed(arguments), "arguments")
+        seen = texts.for_risk + state
         risk = unit_length(seen.take(_RISK_COORDINATES, mode="wrap"))
         risk += 0.1 * min(self._calls, 6) * _code("progress", RISK_FEATURES)
         risk += 0.6 * self._ever_failed * _code("ever failed", RISK_FEATURES)
@@ -120,9 +124,7 @@ class Context:
         if self._spoken:
             said = _keyed(unit_length(self._recent), "just said") + 0.5 * _keyed(self._topic, f"after {last}")
         else:
-            said = 0.5 * _keyed(self._embed(self._result), "result") + 0.5 * _keyed(
-                self._topic, f"size {size}"
-            )
+            said = 0.5 * self._embed(self._result, "result") + 0.5 * _keyed(self._topic, f"size {size}")
             said += 0.4 * _keyed(self._topic, f"during {last}")
         return unit_length(facts + said)
 
@@ -154,7 +156,7 @@ class Context:
         self._group = group
         self._calls += 1
         self._earlier = [self._last, *self._earlier[:-1]]
-        self._last, self._embedded = set(), {}
+        self._last = set()
         self._take_result("")
         self._spoken = self._failed = False
 
@@ -177,19 +179,32 @@ class Context:
 
     def _named(self, toolset: Toolset) -> Vector:
         self._read_turns()
-        turns, mean, weight = self._naming.get(toolset) or _Naming(0, np.zeros(len(toolset), np.float32), 0)
+        turns, total, weight = self._naming.get(toolset) or _Naming(0, np.zeros(len(toolset), np.float32), 0)
         if turns < self._turns:
-            for tokens in list(self._tokens)[turns - self._turns :]:
-                weight = _NAMED_DECAY * weight + 1
-                mean = mean + (toolset.named_by(tokens) - mean) / weight
-            self._naming[toolset] = _Naming(self._turns, mean, weight)
-        return mean
+            unread = list(self._tokens)[turns - self._turns :]
+            weights = [_NAMED_DECAY**age for age in reversed(range(len(unread)))]
+            fading = _NAMED_DECAY ** len(unread)
+            total, weight = fading * total + toolset.named_by(unread, weights), fading * weight + sum(weights)
+            self._naming[toolset] = _Naming(self._turns, total, weight)
+        return total / max(weight, 1)
 
-    def _embed(self, text: str) -> Vector:
-        """For the texts of the last calls, which serve every head and model until the next calls."""
-        if text not in self._embedded:
-            self._embedded[text] = self._encoder.mean(self._encoder.tokens(text))
-        return self._embedded[text]
+    def _texts(self) -> _Texts:
+        if self._known_texts is None:
+            self._read_turns()
+            arguments = json.dumps(self._arguments, ensure_ascii=False)[:_GLANCE] if self._arguments else ""
+            dialogue, result = unit_length(self._dialogue), self._embed(self._result, "result")
+            pairs = _keyed(_pairs(dialogue), f"pairs {self._calls > 0} {self._spoken}")
+            for_risk = 0.6 * dialogue + 0.8 * result + self._embed(self._reasoning, "reasoning")
+            for_risk += 0.4 * self._embed(arguments, "arguments")
+            self._known_texts = _Texts(0.5 * result, 0.5 * pairs, for_risk)
+        return self._known_texts
+
+    def _embed(self, text: str, key: str) -> Vector:
+        """For the texts of the last calls, which often serve for several turns."""
+        if (held := self._embedded.get(key)) is None or held[0] != text:
+            vector = self._encoder.mean(self._encoder.tokens(text)) if text else np.zeros_like(self._topic)
+            held = self._embedded[key] = text, _keyed(vector, key)
+        return held[1]
 
     def _outcome(self) -> str:
         return f"{self._failed} {(self._result_length.bit_length() + 1) // 2}"

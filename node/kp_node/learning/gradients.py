@@ -146,7 +146,10 @@ def _tool_residuals(logits: Matrix, answers: NDArray[np.bool_]) -> Matrix:
     """The slope of -log P(any right tool) in each logit, times the example's weight."""
     powers = _power(logits.max(axis=2, keepdims=True) - logits)
     right = powers * answers
-    of_all, of_right = (np.einsum("uit->ui", part)[..., None] for part in (powers, right))
+    # Over more than 256 tools, these sums would not be exact in float32.
+    of_all, of_right = (
+        part.sum(axis=2, keepdims=True, dtype=np.float64).astype(np.float32) for part in (powers, right)
+    )
     weight = _FINE_LEVELS * np.sqrt(LEAST_CHANCE + of_right / of_all)
     residuals: Matrix = np.rint(powers * (weight / of_all) - right * (weight / of_right))
     return residuals

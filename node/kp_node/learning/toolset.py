@@ -39,10 +39,11 @@ class Toolset:
     ) -> None:
         self.encoder, self._mapping = encoder, mapping
         self.names = tuple(tool.name for tool in tools)
-        self.columns = {name: column for column, name in enumerate(self.names)}
+        self._places = {name: column for column, name in enumerate(self.names)}
+        self.columns = dict(self._places)
         """By the name that the node's traces use."""
         if mapping is not None:
-            self.columns = {own: self.columns[shared] for own, shared in mapping.items()}
+            self.columns = {own: self._places[shared] for own, shared in mapping.items()}
         self.columns |= {tool.name: column for column, tool in enumerate(unmapped, len(tools))}
         tools = [*tools, *unmapped]
         names = [encoder.tokens(words_of([tool.name])) for tool in tools]
@@ -73,9 +74,16 @@ class Toolset:
         mapping = self._mapping
         return frozenset(called if mapping is None else (mapping.get(name, "") for name in called))
 
-    def named_by(self, tokens: list[int]) -> Vector:
-        """For each tool, from 0 to 1: how much of its name has a like word among the tokens."""
-        return self._words.named_by(tokens)
+    def vector_of(self, called: frozenset[str]) -> Vector:
+        """The meaning of the names that `renamed` gave."""
+        if len(called) == 1 and (place := self._places.get(min(called))) is not None:
+            vector: Vector = self.vectors[place]
+            return vector
+        return self.encoder.mean(self.encoder.tokens(words_of(called)))
+
+    def named_by(self, turns: Sequence[list[int]], weights: Sequence[float]) -> Vector:
+        """For each tool, how much of its name has a like word in a turn, from 0 to 1, as a weighted sum."""
+        return self._words.named_by(turns, weights)
 
     def _prior(self, tool: Tool, name: Vector) -> Vector:
         arguments = " ".join(f"{words_of([name])} {text}" for name, text in tool.arguments().items())
@@ -101,11 +109,11 @@ class _NameWords:
         self._matches = np.zeros((encoder.vocabulary_size, len(words)), np.uint8)
         self._met: set[int] = set()
 
-    def named_by(self, tokens: list[int]) -> Vector:
-        if not self._met.issuperset(tokens):
-            self._meet([token for token in tokens if token not in self._met])
-        best = self._matches.take(tokens, axis=0).max(axis=0, initial=0)
-        parts = best.take(self._word_of_part) * self._shares
+    def named_by(self, turns: Sequence[list[int]], weights: Sequence[float]) -> Vector:
+        if new := set().union(*turns) - self._met:
+            self._meet(list(new))
+        best = [np.maximum.reduce(self._matches.take(tokens, axis=0), initial=0) for tokens in turns]
+        parts = np.dot(weights, best).take(self._word_of_part) * self._shares
         return np.bincount(self._tool_of_part, parts, self._tool_count).astype(np.float32)
 
     def _meet(self, tokens: list[int]) -> None:

@@ -20,7 +20,7 @@ from kp_node.learning.gradients import (
 from kp_node.learning.toolset import Toolset
 from kp_proto.advisor import CUES, RISK_FEATURES, Shape
 from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
-from kp_proto.limits import MAX_UNIT_STEPS, MAX_WEIGHT
+from kp_proto.limits import MAX_TOOLS, MAX_UNIT_STEPS, MAX_WEIGHT
 from tests.node.learning.runs import TOOLS, calls, defined, generate, toolset_of, unit, user
 
 SHAPE = Shape(("a", "b", "c"), "32-" + "0" * 64)
@@ -123,13 +123,14 @@ def test_rounding_that_adds_up_over_a_unit_cannot_pass_the_bound():
     assert 0.99 < np.linalg.norm(sums, axis=1).max() <= 1
 
 
-@pytest.mark.parametrize("scale", [0, 3, MAX_WEIGHT])
-def test_sum_is_that_of_each_unit_taken_alone(encoder, scale):
-    shape, units = Shape(TOOLS, encoder.id), generate(150, labelled=True)
+@pytest.mark.parametrize(("scale", "count"), [(0, 7), (3, 7), (MAX_WEIGHT, 7), (3, MAX_TOOLS)])
+def test_sum_is_that_of_each_unit_taken_alone(encoder, scale, count):
+    shape = Shape(tuple(f"t{number}" for number in range(count)), encoder.id)
+    units = generate(150 if count < MAX_TOOLS else 20, labelled=True)
     weights = random_weights(np.random.default_rng(0), scale, shape)
     # Rows that nearly tie make huge logits cancel, which would magnify any rounding.
     shape.rows(weights)[:] = shape.rows(weights)[0] + shape.rows(weights) / MAX_WEIGHT
-    together = examples_of(units, toolset_of(encoder))
+    together = examples_of(units, toolset_of(encoder, shape.tools))
     alone = [
         [block[index : index + 1] for block in blocks[::-1] for index in range(len(block.units))]
         for blocks in (together.blocks, together.replies)
