@@ -1,8 +1,8 @@
 """Loading a long JSON Lines file on several cores.
 
-Each worker is a process that parses and prepares a run of lines, and then stores them itself when its turn
+Each worker is a process that parses and prepares a batch of lines, and then stores them itself when its turn
 comes, since sending a trace between processes costs nearly as much as parsing it. Turns follow the file's
-order, so the result is that of one process. A run that holds anything but plain units is given back.
+order, so the result is that of one process. A batch that holds anything but plain units is given back.
 """
 
 import multiprocessing
@@ -41,7 +41,7 @@ class Loader(Protocol):
 
 
 @dataclass(frozen=True)
-class _Run:
+class _Batch:
     lines: list[bytes]
     file: str
     first_line: int
@@ -64,26 +64,26 @@ class Workers:
         self._home, self._skill, self._loader, self._count = home, skill, loader, count
         self._processes: list[multiprocessing.process.BaseProcess] = []
         self._idle: list[Connection] = []
-        self._busy: deque[tuple[Connection, _Run]] = deque()
-        self._storing: tuple[Connection, _Run] | None = None
+        self._busy: deque[tuple[Connection, _Batch]] = deque()
+        self._storing: tuple[Connection, _Batch] | None = None
         self._pace = Pace(_WORK_SECONDS)
 
     def read_lines(self, lines: Iterator[bytes], file: str) -> Records:
         """Stands in for `json_lines`, and yields the records of the lines that no worker stored."""
         try:
-            for run, is_odd in _runs(lines, file):
+            for batch, is_odd in _batches(lines, file):
                 if is_odd:
                     yield from self._drain()
-                    yield from json_lines(chain(run.lines, lines), file, run.first_line)
+                    yield from json_lines(chain(batch.lines, lines), file, batch.first_line)
                     return
-                if run.first_line > 1 and self._loader.is_reading_plain_units:
-                    yield from self._hand_out(run)
+                if batch.first_line > 1 and self._loader.is_reading_plain_units:
+                    yield from self._hand_out(batch)
                 else:
                     yield from self._drain()
-                    yield from run.records()
+                    yield from batch.records()
         except _StreamError as broken:
             yield from self._drain()
-            yield from broken.run.records()
+            yield from broken.batch.records()
             raise broken.cause from None
         yield from self._drain()
 
@@ -98,37 +98,37 @@ class Workers:
             process.kill()
             process.join()
 
-    def _hand_out(self, run: _Run) -> Records:
+    def _hand_out(self, batch: _Batch) -> Records:
         if not self._processes:
             self._start()
         if not self._idle:
             yield from self._take_turn()
         pipe = self._idle.pop()
-        self._busy.append((pipe, run))
-        pipe.send(run)
+        self._busy.append((pipe, batch))
+        pipe.send(batch)
 
     def _drain(self) -> Records:
         while self._busy:
             yield from self._take_turn()
 
     def _take_turn(self) -> Records:
-        pipe, run = self._busy.popleft()
+        pipe, batch = self._busy.popleft()
         self._idle.append(pipe)
         if not _receive(pipe):
-            yield from run.records()
+            yield from batch.records()
             return
         self._loader.commit()
         with self._pace.step():
             pipe.send(None)
-            self._storing = pipe, run
+            self._storing = pipe, batch
             self._collect()
 
     def _collect(self) -> None:
         assert self._storing
-        pipe, run = self._storing
+        pipe, batch = self._storing
         pipe.poll(None)
         self._storing = None
-        self._loader.note_stored(run.file, _receive(pipe))
+        self._loader.note_stored(batch.file, _receive(pipe))
 
     def _start(self) -> None:
         self._home.db.close()  # SQLite's locks would be confused by a connection that crossed a fork
@@ -147,15 +147,15 @@ class Workers:
             inherited.close()
         with suppress(EOFError, ConnectionError):
             while True:
-                run = pipe.recv()
+                batch = pipe.recv()
                 try:
-                    self._load(run, pipe)
+                    self._load(batch, pipe)
                 except (KPError, OSError, sqlite3.Error) as error:
                     pipe.send(KPError(str(error)))
 
-    def _load(self, run: _Run, pipe: Connection) -> None:
-        reader = FileReader(run.file)
-        found = [*reader.read(run.records()), *reader.finish()]
+    def _load(self, batch: _Batch, pipe: Connection) -> None:
+        reader = FileReader(batch.file)
+        found = [*reader.read(batch.records()), *reader.finish()]
         placed = [each for each in found if isinstance(each, Placed)]
         if reader.session or not all(map(is_plain, found)):
             pipe.send(False)
@@ -178,22 +178,22 @@ def _receive(pipe: Connection) -> Any:
 
 
 class _StreamError(Exception):
-    """The file broke off, as a cut gzip does, after the lines of `run`."""
+    """The file broke off, as a cut gzip does, after the lines of `batch`."""
 
-    def __init__(self, run: _Run, cause: Exception) -> None:
-        self.run, self.cause = run, cause
+    def __init__(self, batch: _Batch, cause: Exception) -> None:
+        self.batch, self.cause = batch, cause
 
 
-def _runs(lines: Iterator[bytes], file: str) -> Iterator[tuple[_Run, bool]]:
-    """A run is odd if it has an endless line or only blank ones, which `json_lines` has to follow further."""
-    run, size = _Run([], file, 1), 0
+def _batches(lines: Iterator[bytes], file: str) -> Iterator[tuple[_Batch, bool]]:
+    """A batch is odd if it has an endless line or only blank ones, which `json_lines` must follow on."""
+    batch, size = _Batch([], file, 1), 0
     try:
         for line in lines:
-            run.lines.append(line)
+            batch.lines.append(line)
             size += len(line)
-            if len(run.lines) == _LINES or size >= _BYTES:
-                yield run, len(line) > MAX_RECORD_BYTES or not any(map(bytes.strip, run.lines))
-                run, size = _Run([], file, run.first_line + len(run.lines)), 0
+            if len(batch.lines) == _LINES or size >= _BYTES:
+                yield batch, len(line) > MAX_RECORD_BYTES or not any(map(bytes.strip, batch.lines))
+                batch, size = _Batch([], file, batch.first_line + len(batch.lines)), 0
     except Exception as error:
-        raise _StreamError(run, error) from None
-    yield run, not run.lines
+        raise _StreamError(batch, error) from None
+    yield batch, not batch.lines

@@ -89,6 +89,8 @@ def _wipe(db: Database) -> bool:
 
 def return_free_pages(db: Database) -> None:
     """Shrink the file a little at a time, so that the log stays small and no writer waits long."""
+    if db.sql.conn.in_transaction:
+        return  # a script would commit it
     pace = Pace()
     for _ in range(0, db.value("PRAGMA freelist_count"), _PAGES_AT_ONCE):
         with pace.step():

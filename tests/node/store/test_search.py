@@ -10,7 +10,7 @@ from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search import Query, ranking, search
 from kp_node.search.few_shot import few_shot
-from kp_node.store import shards, units
+from kp_node.store import units
 from kp_proto.errors import NotFoundError, ValidationError
 from kp_proto.limits import MAX_FEW_SHOT_LENGTH
 from tests.builders import chat_log, install, kp_trace, store
@@ -142,15 +142,16 @@ def test_filters(home):
 
 
 def test_pages_cover_every_match_once_across_shards_and_uncached_blocks(home, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_UNITS", 500)
-    monkeypatch.setattr(ranking, "MAX_CACHED_VECTOR_BYTES", 1024 * home.encoder.width)
-    store(home, *(about(n, f"parcel {n % 2 * 'odd'}") for n in range(1100)))
-    pages = [
-        search(home, A, Query("odd parcel", "words", limit=200, offset=n)) for n in (0, 200, 400, 10**30)
-    ]
-    assert {page.total for page in pages} == {550}
+    monkeypatch.setattr(ranking, "MAX_CACHED_VECTOR_BYTES", 4096 * home.encoder.width)
+    monkeypatch.setattr(ranking, "_BLOCKS_AT_ONCE", 2)
+    for start in range(0, 110, 22):
+        store(home, *(about(n, f"parcel {n % 2 * 'odd'}") for n in range(start, start + 22)))
+        home.db.execute("UPDATE sqlite_sequence SET seq = seq + 8160 WHERE name = 'units'")
+    pages = [search(home, A, Query("odd parcel", "words", limit=20, offset=n)) for n in (0, 20, 40, 10**30)]
+    assert {page.total for page in pages} == {55}
     ids = [entry.id for page in pages for entry in page.entries]
-    assert ids == [f"kp:trace:{n}" for n in range(1099, 0, -2)]
+    assert ids == [f"kp:trace:{n}" for n in range(109, 0, -2)]
+    assert search(home, A, Query("parcel", "meaning")).total == 110
 
 
 def test_another_process_sees_a_replacement(home):
