@@ -100,6 +100,10 @@ class Database:
             database = self._local.database = self._connect(self.path, "journal_mode=WAL")
         return database
 
+    @property
+    def in_transaction(self) -> bool:
+        return bool(self.sql.conn.in_transaction)
+
     def execute(self, statement: str, parameters: Parameters = ()) -> sqlite3.Cursor:
         return self.sql.execute(statement, parameters)
 

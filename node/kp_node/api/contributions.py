@@ -100,7 +100,7 @@ class Contributions:
             with db.transaction():
                 return self._store(request)
         except Exception as error:
-            if not db.sql.conn.in_transaction:  # as on a full disk: SQLite has undone the whole group
+            if not db.in_transaction:  # as on a full disk: SQLite has undone the whole group
                 raise
             return error
 
