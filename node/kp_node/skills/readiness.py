@@ -9,8 +9,9 @@ from kp_node.home import Home
 from kp_node.skills.mapping import tools_of
 from kp_node.store import facts, membership, tools
 from kp_proto.encoders import MULTILINGUAL, encoder_name, known_encoder
+from kp_proto.errors import KPError
 
-_NEWEST_TRACES = 300
+_NEWEST_TRACES, _NEWEST_CHARACTERS = 300, 8_000_000
 _FOREIGN_SHARE = 0.25
 _NAMES_SHOWN = 5
 
@@ -79,7 +80,7 @@ def encoder_problem(home: Home, needed: str | None) -> str | None:
 
 def _sample(home: Home, skill: str) -> tuple[Counter[str], list[str]]:
     """The calls of the newest traces, and what the user said in each."""
-    calls, texts = Counter[str](), []
+    calls, texts, read = Counter[str](), [], 0
     for text in tools.newest_traces(home.db, skill, _NEWEST_TRACES):
         trace = json.loads(text)
         steps = trace["steps"]
@@ -88,11 +89,16 @@ def _sample(home: Home, skill: str) -> tuple[Counter[str], list[str]]:
         )
         said = " ".join(step.get("content") or "" for step in steps if step.get("x_role") == "user")
         texts.append(said or trace["task"]["objective"])
+        if (read := read + len(text)) > _NEWEST_CHARACTERS:
+            break
     return calls, texts
 
 
 def _foreign_text(home: Home, texts: list[str]) -> str | None:
-    foreign = sum(home.encoder.is_foreign(text) for text in texts)
+    try:
+        foreign = sum(home.encoder.is_foreign(text) for text in texts)
+    except KPError:  # `status` and `doctor` must work with damaged encoder files, which `doctor` reports
+        return None
     if foreign <= _FOREIGN_SHARE * len(texts):
         return None
     remedy = (

@@ -93,9 +93,11 @@ def save_agreement(
 
 
 def newest_traces(db: Database, skill: str, count: int) -> Iterator[str]:
-    query = """SELECT json FROM bodies WHERE seq IN
-               (SELECT seq FROM units WHERE skill = ? AND privacy_unit ORDER BY seq DESC LIMIT ?)"""
-    return (text for (text,) in db.execute(query, (skill, count)))
+    """Newest first, each read only when it is asked for."""
+    query = "SELECT seq FROM units WHERE skill = ? AND privacy_unit ORDER BY seq DESC LIMIT ?"
+    for (seq,) in db.execute(query, (skill, count)).fetchall():
+        if text := db.value("SELECT json FROM bodies WHERE seq = ?", (seq,)):
+            yield text
 
 
 def every_trace(db: Database) -> Iterator[ReasoningTrace]:

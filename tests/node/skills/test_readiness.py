@@ -61,6 +61,13 @@ def test_undeclared_tools_are_reported(home):
     assert readiness.undeclared == {"magic": 2} and "2 of 5 recent calls" in readiness.warnings[0]
 
 
+def test_damaged_encoder_files_do_not_stop_the_report(home):
+    install(home)
+    store(home, chat_log("1", KOREAN, tools=["magic"]), skill="support")
+    (home.path / "encoder/tokenizer.json").unlink()
+    assert readiness_of(Home(home.path), "support").undeclared == {"magic": 1}
+
+
 def test_english_is_not_foreign(home):
     english = [
         "yes",
