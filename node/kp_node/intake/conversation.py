@@ -105,7 +105,9 @@ def read_message(dialogue: Dialogue, message: object) -> None:
         raise wrong("", "should be an object with a role")
     role = message.get("role")
     role = role.strip().lower() if isinstance(role, str) else ""
-    if role in _ASSISTANTS:
+    if len(message) == 2 and type(text := message.get("content")) is str and role in _SPEAKERS:
+        dialogue.prompt(_SPEAKERS[role], text)  # the commonest message, by a short way
+    elif role in _ASSISTANTS:
         _read_reply(dialogue, message)
     elif role in _SPEAKERS:
         _read_prompt(dialogue, _SPEAKERS[role], message)

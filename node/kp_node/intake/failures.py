@@ -37,7 +37,8 @@ _CODE_AT_END = re.compile(
 )
 _END_LENGTH = 200
 _CODE_KEYS = ("exit_code", "exitCode", "returncode", "return_code", "exit_status")
-_TELLING_KEY = re.compile(r'rror"|"(?:success|ok)"\s*:\s*false|"(?:exit_?[cCs]|return_?code)')
+# JSON that has none of these states nothing, and is not worth parsing.
+_TELLING = ('rror"', '"success"', '"ok"', '"exit', '"return')
 _WRAPPERS = ("result", "response", "output")
 _NO_ERROR = ("", "none", "null", "false", "ok")
 _PAUSE = re.compile(
@@ -49,8 +50,8 @@ _PAUSE = re.compile(
 def looks_failed(result: str) -> bool:
     """Whether a result reads as tools report a failed call. A search with no hits has not failed."""
     if result.startswith("{"):
-        stated = _stated_in_json(result) if _TELLING_KEY.search(result) else None
-    elif code := _CODE_IN_HEADER.match(result) or _CODE_AT_END.search(result[-_END_LENGTH:]):
+        stated = _stated_in_json(result) if any(map(result.__contains__, _TELLING)) else None
+    elif code := _CODE_IN_HEADER.match(result) or _CODE_AT_END.search(result, max(len(result) - _END_LENGTH, 0)):
         stated = int(code[1]) != 0
     else:
         stated = None

@@ -101,6 +101,10 @@ def list_of(value: object, path: str) -> list[Any]:
     return value or []
 
 
+def objects_in(holder: JsonObject, key: str) -> list[JsonObject]:
+    return [object_of(each, f"{key}.{index}") for index, each in enumerate(list_of(holder.get(key), key))]
+
+
 def first_of(holder: JsonObject, *keys: str) -> Any:
     """The value of the first key that has one, for fields that versions of a format name differently."""
     for key in keys:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from kp_node.intake import atif, chat
 from kp_node.intake.exchange import is_chat_log
-from kp_node.intake.exports import langfuse, langsmith, phoenix
+from kp_node.intake.exports import jaeger, langfuse, langsmith, phoenix
 from kp_node.intake.otlp.files import is_otlp_document
 from kp_node.intake.otlp.from_json import read_document
 from kp_node.intake.otlp.wire import RawSpan, Request
@@ -46,6 +46,8 @@ FORMATS = (
     Format("Codex", Codex.recognises, session=Codex),
     Format("OTLP", is_otlp_document, read_document),
     Format("Phoenix", phoenix.recognises, _spans(phoenix.spans_of)),
+    Format("Jaeger", jaeger.recognises, _spans(jaeger.spans_of)),
+    Format("MLflow", phoenix.is_mlflow_trace, _spans(phoenix.spans_of_mlflow_trace)),
     Format("ATIF", atif.is_trajectory, atif.read_trajectory),
 )
 UNKNOWN = f"of no known format ({', '.join(each.name for each in FORMATS)})"

@@ -22,6 +22,7 @@ def spans_of(run: JsonObject, parent: object = None, trace: object = None) -> It
     metadata = attributes_in(extra.get("metadata") or run.get("custom_metadata") or run.get("metadata"))
     kind = _KINDS.get(str(run.get("run_type")), "CHAIN")
     inputs, outputs = embedded(run.get("inputs")), embedded(run.get("outputs"))
+    usage = attributes_in(attributes_in(outputs).get("usage_metadata") or metadata.get("usage_metadata"))
     if kind == "TOOL":
         inputs, outputs = _unwrapped(inputs, "input"), _unwrapped(outputs, "output")
     attributes = {
@@ -34,8 +35,8 @@ def spans_of(run: JsonObject, parent: object = None, trace: object = None) -> It
         "output.value": outputs,
         "tool.id": extra.get("tool_call_id"),
         "gen_ai.tool.definitions": attributes_in(extra.get("invocation_params")).get("tools"),
-        "gen_ai.usage.input_tokens": run.get("prompt_tokens"),
-        "gen_ai.usage.output_tokens": run.get("completion_tokens"),
+        "gen_ai.usage.input_tokens": run.get("prompt_tokens") or usage.get("input_tokens"),
+        "gen_ai.usage.output_tokens": run.get("completion_tokens") or usage.get("output_tokens"),
     }
     yield raw_span(
         trace=trace,

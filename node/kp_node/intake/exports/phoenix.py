@@ -1,10 +1,13 @@
-"""Phoenix's spans, from its API or its data frames, and the like from OpenTelemetry's console exporter."""
+"""Phoenix's spans, from its API or its data frames.
+
+MLflow and OpenTelemetry's console exporter write a span as much the same object.
+"""
 
 from collections.abc import Iterator
 from typing import Any
 
-from kp_node.intake.exports.spans import attributes_in, raw_span
-from kp_node.intake.fields import first_of, list_of, object_of
+from kp_node.intake.exports.spans import attributes_in, labels_in, raw_span
+from kp_node.intake.fields import first_of, objects_in
 from kp_node.intake.otlp.wire import Attributes, RawSpan
 from kp_proto.units import JsonObject
 
@@ -14,8 +17,27 @@ _WHOLE = ("metadata", "input.value", "output.value", "json_schema", "arguments",
 
 
 def recognises(record: JsonObject) -> bool:
-    context = record.get("context")
-    return "context.span_id" in record or (isinstance(context, dict) and "span_id" in context)
+    if "span_id" in record:
+        return "trace_id" in record and "attributes" in record
+    return "context.span_id" in record or (
+        isinstance(context := record.get("context"), dict) and "span_id" in context
+    )
+
+
+def is_mlflow_trace(record: JsonObject) -> bool:
+    return "info" in record and isinstance(data := record.get("data"), dict) and "spans" in data
+
+
+def spans_of_mlflow_trace(trace: JsonObject) -> Iterator[RawSpan]:
+    """What is set on the whole trace, such as its session and labels, goes to each of its spans."""
+    info = attributes_in(trace["info"])
+    shared = attributes_in(first_of(info, "trace_metadata", "request_metadata")) | attributes_in(
+        info.get("tags")
+    )
+    for span in objects_in(trace["data"], "spans"):
+        yield from spans_of(
+            span | {"attributes": labels_in(shared) | shared | attributes_in(span.get("attributes"))}
+        )
 
 
 def spans_of(span: JsonObject) -> Iterator[RawSpan]:
@@ -25,17 +47,23 @@ def spans_of(span: JsonObject) -> Iterator[RawSpan]:
     if span.get("span_kind") not in (None, "UNKNOWN"):
         attributes["openinference.span.kind"] = span["span_kind"]
     status = attributes_in(span.get("status")) or span
-    events = [object_of(event, "events") for event in list_of(span.get("events"), "events")]
-    message = first_of(status, "status_message", "description") or ""
+    events = objects_in(span, "span_events" if "span_events" in span else "events")
+    message = first_of(status, "status_message", "description", "message") or ""
     yield raw_span(
-        trace=context.get("trace_id") or span.get("context.trace_id"),
-        span=context.get("span_id") or span.get("context.span_id"),
-        parent=span.get("parent_id"),
+        trace=context.get("trace_id") or first_of(span, "context.trace_id", "trace_id"),
+        span=context.get("span_id") or first_of(span, "context.span_id", "span_id"),
+        parent=first_of(span, "parent_id", "parent_span_id"),
         name=span.get("name"),
-        times=(span.get("start_time"), span.get("end_time")),
-        error=message if status.get("status_code") == "ERROR" else None,
+        times=(
+            first_of(span, "start_time", "start_time_unix_nano"),
+            first_of(span, "end_time", "end_time_unix_nano"),
+        ),
+        error=message if str(first_of(status, "status_code", "code", "status")).endswith("ERROR") else None,
         attributes=attributes,
-        events=[(str(event.get("name")), attributes_in(event.get("attributes"))) for event in events],
+        events=[
+            (str(first_of(event, "name", "event_name")), attributes_in(event.get("attributes")))
+            for event in events
+        ],
         resource=attributes_in(attributes_in(span.get("resource")).get("attributes")),
     )
 

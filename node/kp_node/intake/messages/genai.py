@@ -8,16 +8,21 @@ from kp_proto.units import JsonObject
 def _call(dialogue: Dialogue, part: JsonObject) -> None:
     if isinstance(details := part.get("server_tool_call"), dict):
         part = {"name": details.get("type"), "arguments": _without_type(details)} | part
-    dialogue.call(call_of(part, part.get("id")))
+    dialogue.call(call_of(part, _id(part)))
 
 
 def _result(dialogue: Dialogue, part: JsonObject) -> None:
     content = first_of(part, "response", "result", "server_tool_call_response", "output")
     if "server_tool_call_response" in part and isinstance(content, dict):
         content = _without_type(content)
-    call_id = identifier(first_of(part, "tool_call_id", "id"), "id")
     failed = part.get("status") == "error" or None
-    dialogue.result(result_of(call_id, part.get("name"), blocks_text(content), failed))
+    dialogue.result(result_of(_id(part), part.get("name"), blocks_text(content), failed))
+
+
+def _id(part: JsonObject) -> str | None:
+    """Microsoft's Agent Framework lists the run's id before the call's."""
+    given = first_of(part, "tool_call_id", "id")
+    return identifier(given[-1] if isinstance(given, list) and given else given, "id")
 
 
 def _without_type(details: JsonObject) -> JsonObject:

@@ -14,8 +14,6 @@ def as_chat_message(message: JsonObject) -> JsonObject:
     fields = _fields(message)
     chat = fields | {"role": _role(message), "usage": fields.get("usage_metadata")}
     calls = [call for key in ("tool_calls", "invalid_tool_calls") for call in list_of(fields.get(key), key)]
-    if not calls and isinstance(provided := fields.get("additional_kwargs"), dict):
-        return chat | {key: provided.get(key) for key in ("tool_calls", "function_call")}
     return chat | {"tool_calls": calls}
 
 

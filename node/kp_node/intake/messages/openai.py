@@ -1,5 +1,7 @@
 """OpenAI's chat messages, whose shape most other formats borrow, and the items of its Responses API."""
 
+from typing import Any
+
 from kp_node.intake.dialogue import Dialogue, Result, result_of
 from kp_node.intake.fields import (
     below,
@@ -23,7 +25,12 @@ _SILENT_ITEMS = (
     "mcp_approval_request",
     "mcp_approval_response",
 )
-_OUTPUTS = ("_call_output", "tool_search_output")
+_IRREGULAR = {
+    "program": "program_call",
+    "program_output": "program_call_output",
+    "tool_search_output": "tool_search_call_output",
+    "function_call_result": "function_call_output",
+}
 
 
 def listed_calls(message: JsonObject) -> list[Call]:
@@ -35,6 +42,8 @@ def listed_calls(message: JsonObject) -> list[Call]:
             calls.append(_listed_call(object_of(listed, "")))
         except ValidationError as error:
             raise below(f"{key}.{index}", error) from None
+    if not calls and isinstance(provided := message.get("additional_kwargs"), dict):  # LangChain's
+        return listed_calls({key: provided.get(key) for key in ("tool_calls", "function_call")})
     if not calls and (legacy := message.get("function_call")) is not None:
         calls.append(call_of(object_of(legacy, "function_call"), None, path="function_call."))
     return [call for call in calls if call]
@@ -62,22 +71,28 @@ def tool_result(result: JsonObject, content_key: str, id_key: str) -> Result:
     return result_of(identifier(result.get(id_key), id_key), result.get("name"), result_text(content), stated)
 
 
-def is_item(item: JsonObject) -> bool:
+def _kind(item: JsonObject) -> Any:
+    """Most calls have a type that ends in `_call`, and their results one that ends in `_call_output`."""
     kind = item.get("type")
+    return _IRREGULAR.get(kind, kind) if isinstance(kind, str) else kind
+
+
+def is_item(item: JsonObject) -> bool:
+    kind = _kind(item)
     return isinstance(kind, str) and (
-        kind.endswith(("_call", *_OUTPUTS)) or kind in ("reasoning", *_SILENT_ITEMS)
+        kind.endswith(("_call", "_call_output")) or kind in ("reasoning", *_SILENT_ITEMS)
     )
 
 
 def read_item(dialogue: Dialogue, item: JsonObject) -> None:
-    kind = item["type"]
+    kind = _kind(item)
     if kind == "reasoning":
         # The last two keys are Vercel's and LangChain's, whose parts have the same type.
         key = next((key for key in ("content", "summary", "text", "reasoning") if item.get(key)), "summary")
         if text := text_of(item.get(key), key):
             dialogue.think(text)
-    elif kind.endswith(_OUTPUTS):
-        key = "tools" if kind == "tool_search_output" else "output"
+    elif kind.endswith("_call_output"):
+        key = next((key for key in ("output", "result", "tools") if key in item), "output")
         dialogue.result(tool_result(item, key, "callId" if "callId" in item else "call_id"))
     elif kind.endswith("_call"):
         _read_call(dialogue, kind, item)

@@ -25,7 +25,7 @@ def _read_part(dialogue: Dialogue, part: JsonObject, path: str) -> None:
     if kind.endswith("tool-call"):
         dialogue.call(call_of(part, call_id, "tool_name", path))
     elif kind.endswith("tool-return") or (kind == "retry-prompt" and name):
-        failed = kind == "retry-prompt" or part.get("outcome") in ("failed", "denied") or None
+        failed = kind == "retry-prompt" or part.get("outcome") not in (None, "success") or None
         dialogue.result(result_of(call_id, name, result_text(content), failed))
     elif kind == "user-prompt":
         items = content if isinstance(content, list) else [content]

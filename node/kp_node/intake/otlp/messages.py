@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any, cast
 
 from kp_node.intake.conversation import is_message, read_message
-from kp_node.intake.dialogue import Dialogue, Message, Prompt, Reply
+from kp_node.intake.dialogue import Dialogue, Message, Prompt, Reply, result_of
 from kp_node.intake.exchange import is_chat_log, reply_in, sections_of
 from kp_node.intake.fields import embedded, first_of
 from kp_node.intake.otlp.content import as_text, content_in
@@ -16,6 +16,7 @@ from kp_node.intake.otlp.span import Span
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_NAME_LENGTH, MAX_STEPS
 
+_NEAR = 64  # how far back the call of a result is looked for
 _FLAT_KEY = re.compile(
     r"(?:llm|gen_ai)\.(\w+)\.(\d{1,9})\.(?:message\.)?(?:(tool_calls|contents)\.(\d{1,9})\.)?(?:.*\.)?(\w+)"
 )
@@ -88,7 +89,7 @@ def _messages_in(given: Any, role: str) -> list[dict[str, Any]]:
         )
         if sections:
             return _messages_in(list(sections.values()), role)
-    inner = first_of(given, "messages", "prompts", "prompt", "output", "text")
+    inner = first_of(given, "messages", "prompts", "prompt", "args", "output", "text")
     return _messages_in(as_text(given) if inner is None else inner, role) if given and inner != "" else []
 
 
@@ -96,12 +97,30 @@ def _read(messages: list[dict[str, Any]], role: str) -> list[Message]:
     """A span cannot be sent back, so a message that no reader knows is kept as its JSON."""
     dialogue = Dialogue()
     for message in messages[:MAX_STEPS]:
+        if calls := _calls_in_text(message.get("content")):
+            message = {"role": "assistant", "tool_calls": calls}
         try:
             read_message(dialogue, message)
         except ValidationError:
-            read_message(dialogue, {"role": role, "content": as_text(message)})
+            dialogue.end_reply()
+            called = (
+                call.name
+                for each in dialogue.messages[-_NEAR:]
+                if isinstance(each, Reply)
+                for call in each.calls
+            )
+            if message.get("role") in called:  # some tracers give a result its tool's name as its role
+                dialogue.result(result_of(None, message["role"], as_text(message.get("content"))))
+            else:
+                read_message(dialogue, {"role": role, "content": as_text(message)})
     dialogue.end_reply()
     return list(_joined(dialogue.messages))
+
+
+def _calls_in_text(content: object) -> object:
+    """Koog writes a reply's calls as its text."""
+    calls = embedded(content) if isinstance(content, str) and content.startswith('[{"function"') else None
+    return calls if isinstance(calls, list) else None
 
 
 def _joined(messages: list[Message]) -> Iterator[Message]:

@@ -6,10 +6,11 @@ from kp_node.intake.fields import blocks_text, embedded
 from kp_node.intake.otlp.content import as_text
 from kp_proto.units import JsonObject
 
-_TEXT_KEYS = (
-    *("inputs", "input", "question", "query", "prompt", "outputs", "output", "answer", "raw"),
-    *("content", "parts", "text", "new_message"),
-)
+_TEXT_KEYS = {
+    "input": ("messages", "inputs", "input", "question", "query", "prompt", "new_message"),
+    "output": ("messages", "outputs", "output", "answer", "raw"),
+}
+_INNER_KEYS = ("content", "parts", "text")
 _SERIALISED_MESSAGE_KEYS = ("kwargs", "data")
 
 
@@ -48,14 +49,14 @@ def tool_result(text: str) -> tuple[str, str, bool]:
     return text, "", False
 
 
-def said(text: str) -> str:
+def said(text: str, side: str) -> str:
     """What an agent was asked or answered. State that holds no plain text gives nothing."""
     value = embedded(text)
     while not isinstance(value, str):
         if isinstance(value, list) and value:
             value = value[-1]
         elif isinstance(value, dict):
-            keys = ("messages", *_TEXT_KEYS, *_SERIALISED_MESSAGE_KEYS)
+            keys = (*_TEXT_KEYS[side], *_INNER_KEYS, *_SERIALISED_MESSAGE_KEYS)
             value = next(filter(None, map(value.get, keys)), "")
         else:
             return ""

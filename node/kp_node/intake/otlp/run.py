@@ -1,6 +1,7 @@
 """The spans of one run as a ReasoningTrace. The order in which they came makes no difference."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
 
@@ -27,6 +28,12 @@ class SpanRun:
         # Two copies of a span may differ. The fuller one gives the steps, and the labels of both hold.
         self.spans = sorted(spans, key=_outermost_first)
         self._distinct = list({span.id: span for span in self.spans}.values())
+        # A function that only wraps an agent may have been traced as a call to a model.
+        wrappers = {span.parent for span in self._distinct if span.kind == "agent"}
+        self._distinct = [
+            replace(span, kind="agent", usage={}) if span.kind == "model" and span.id in wrappers else span
+            for span in self._distinct
+        ]
         self._tools = [span for span in self._distinct if span.kind == "tool"]
         self._agents = [span for span in self._distinct if span.kind == "agent"]
 
@@ -47,7 +54,7 @@ class SpanRun:
 
     @cached_property
     def _turns(self) -> list[Turn]:
-        turns = turns_of(self.exchanges, self._tools, is_bare=self.is_bare)
+        turns = turns_of(self.exchanges, self._distinct, is_bare=self.is_bare)
         asked, answered = (self._said_by_agent(side) for side in ("input", "output"))
         if not self.exchanges:
             return [Turn(0, "user", asked), *turns, Turn(0, "assistant", answered)]
@@ -58,7 +65,9 @@ class SpanRun:
         return turns
 
     def _said_by_agent(self, side: str) -> str:
-        return next(filter(None, (payloads.said(span.content.get(side, "")) for span in self._agents)), "")
+        return next(
+            filter(None, (payloads.said(span.content.get(side, ""), side) for span in self._agents)), ""
+        )
 
     @cached_property
     def transcript(self) -> Transcript:

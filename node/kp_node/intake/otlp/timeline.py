@@ -8,6 +8,7 @@ from kp_node.intake.dialogue import Message, Prompt, Reply, Result
 from kp_node.intake.otlp import payloads
 from kp_node.intake.otlp.messages import Exchange, is_system
 from kp_node.intake.otlp.span import Span
+from kp_proto.transcript import is_provider_id
 from kp_proto.units import JsonObject, Role
 
 _MAX_RIVALS = 256  # how far to look among calls that were issued together
@@ -37,7 +38,7 @@ class Turn:
     """Whether it belongs to an earlier turn of the conversation, which the first history repeats."""
 
 
-def turns_of(exchanges: Sequence[Exchange], tool_spans: Sequence[Span], *, is_bare: bool) -> list[Turn]:
+def turns_of(exchanges: Sequence[Exchange], spans: Sequence[Span], *, is_bare: bool) -> list[Turn]:
     """Both sequences are in order of start.
 
     Unless the run `is_bare`, each earlier turn of its conversation had a trace of its own. The words of those
@@ -45,13 +46,18 @@ def turns_of(exchanges: Sequence[Exchange], tool_spans: Sequence[Span], *, is_ba
     """
     turns = _dialogue(exchanges)
     wanted = [call for turn in turns for call in turn.calls]
-    unclaimed = _claim(wanted, _claim(wanted, _tool_runs(tool_spans), "id"), "name")
+    unclaimed = _claim(
+        wanted, _claim(wanted, _tool_runs([span for span in spans if span.kind == "tool"]), "id"), "name"
+    )
+    # A framework may give the span an id of its own making. Then only the arguments can tell.
+    asked_here = [call for call in wanted if call.asked_at]
+    unclaimed = _claim(asked_here, unclaimed, "name", ids_may_differ=True)
     for turn in turns:
         if turn.inherited and not is_bare:
             turn.calls = [call for call in turn.calls if call.span]
         if all(call.span for call in turn.calls):
             turn.calls.sort(key=lambda call: call.span.start if call.span else 0)
-    return sorted([*turns, *_overlapping(unclaimed)], key=lambda turn: turn.at)
+    return sorted([*turns, *_overlapping(unclaimed, spans)], key=lambda turn: turn.at)
 
 
 def echoes(exchanges: Sequence[Exchange]) -> dict[str, Exchange]:
@@ -85,6 +91,7 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
     turns: list[Turn] = []
     told: Counter[Hashable] = Counter()
     unanswered: list[ToolRun] = []
+    issued: set[tuple[str | None, str]] = set()
     repeats = echoes(exchanges)
     turn_of: dict[str, Turn] = {}
     now = 0
@@ -99,6 +106,7 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
             calls = [ToolRun(name, id_ or "", given, asked_at=asked_at) for id_, name, given in message.calls]
             turns.append(Turn(at, "assistant", message.text, calls, message.thinking))
             unanswered.extend(reversed(calls))
+            issued.update((call.id, call.name) for call in calls if is_provider_id(call.id, call.name))
 
     for exchange in exchanges:
         span, first = exchange.span, repeats.get(exchange.span.id)
@@ -106,7 +114,7 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
         now = max(now, span.start)
         for message in exchange.history if not (first and first.history) else ():
             seen[identity := _identity(message)] += 1
-            if seen[identity] > told[identity]:
+            if seen[identity] > told[identity] and not _is_issued(message, issued):
                 tell(message, now)
         if exchange is exchanges[0]:
             _mark_inherited(turns)
@@ -119,6 +127,12 @@ def _dialogue(exchanges: Sequence[Exchange]) -> list[Turn]:
             for message in exchange.rest:
                 tell(message, now, span.start)
     return turns
+
+
+def _is_issued(message: Message, issued: set[tuple[str | None, str]]) -> bool:
+    """A history may give the parallel calls of one reply as several replies."""
+    calls = message.calls if isinstance(message, Reply) else ()
+    return bool(calls) and all((call.id, call.name) in issued for call in calls)
 
 
 def _mark_inherited(turns: list[Turn]) -> None:
@@ -142,6 +156,8 @@ def _identity(message: Message) -> Hashable:
 
 def _is_echo(inner: Exchange, outer: Exchange) -> bool:
     """Whether two instrumentors, such as the framework's and the model client's, recorded one call."""
+    if outer.reply and inner.span.parent == outer.span.id and not (inner.reply and inner.reply.calls):
+        return not (inner.reply and outer.reply.calls)
     if not (inner.reply and outer.reply and _identity(inner.reply) == _identity(outer.reply)):
         return False
     same_calls = all(
@@ -157,7 +173,7 @@ def _answer(unanswered: list[ToolRun], result: Result) -> None:
     by_order = (
         place
         for place in places
-        if not (result.id and unanswered[place].id) and result.name in ("", unanswered[place].name)
+        if not (result.id and unanswered[place].id) and result.name in (None, "", unanswered[place].name)
     )
     if (found := next(by_id, None)) is not None or (found := next(by_order, None)) is not None:
         call = unanswered.pop(found)
@@ -212,7 +228,9 @@ def _is_named_as(outer: ToolRun, inner: ToolRun) -> bool:
     return outer.name == inner.name or (is_mcp and outer.name.endswith(inner.name))
 
 
-def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[ToolRun]:
+def _claim(
+    wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str, *, ids_may_differ: bool = False
+) -> list[ToolRun]:
     """Give each run to the call that asked for it, and return the rest.
 
     It goes backwards, since a history may open with calls that were run in an earlier trace.
@@ -229,7 +247,12 @@ def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[
         rivals = [
             call
             for call in reversed(calls[-_MAX_RIVALS:])
-            if call.asked_at == calls[-1].asked_at and (call.id == run.id or not (call.id and run.id))
+            if call.asked_at == calls[-1].asked_at
+            and (
+                call.arguments == run.arguments
+                if ids_may_differ
+                else call.id == run.id or not (call.id and run.id)
+            )
         ]
         if not rivals:
             rest.append(run)
@@ -242,14 +265,17 @@ def _claim(wanted: Sequence[ToolRun], runs: Sequence[ToolRun], by: str) -> list[
     return rest[::-1]
 
 
-def _overlapping(runs: Iterable[ToolRun]) -> list[Turn]:
+def _overlapping(runs: Iterable[ToolRun], spans: Sequence[Span]) -> list[Turn]:
     """Runs that no message asked for. Those that overlap, neither inside the other, were issued together."""
+    inside: dict[str, str] = {}  # the innermost tool span that a span is, or lies in
+    for each in spans:
+        inside[each.id] = each.id if each.kind == "tool" else inside.get(each.parent, "")
     turns: list[Turn] = []
     until = 0
     together: set[str] = set()
     for run in runs:
         if span := run.span:
-            if not turns or span.start >= until or span.parent in together:
+            if not turns or span.start >= until or inside.get(span.parent) in together:
                 turns.append(Turn(span.start, "assistant", ""))
                 until, together = 0, set()
             turns[-1].calls.append(run)

@@ -2,6 +2,7 @@
 
 import re
 
+from kp_node.intake.conversation import is_message
 from kp_node.intake.fields import first_of, identifier, object_of, wrong
 from kp_node.intake.sessions.session import Session, Thread, verify
 from kp_proto.units import JsonObject
@@ -31,7 +32,7 @@ class ClaudeCode(Session):
     def recognises(record: JsonObject) -> bool:
         kind = record.get("type")
         if kind in ("user", "assistant"):
-            return "message" in record and ("sessionId" in record or "session_id" in record)
+            return "message" in record and (is_message(record["message"]) or "sessionId" in record)
         return kind in _BOOKKEEPING or (kind == "summary" and "leafUuid" in record)
 
     def ends_before(self, record: JsonObject) -> bool:
@@ -70,7 +71,9 @@ class ClaudeCode(Session):
                 return parent
             agent = str(record.get("uuid"))
         if (session, agent) not in self._threads:
-            thread = Thread("claude code", session, agent, record.get("uuid"), is_delegated=bool(agent))
+            thread = Thread(
+                "claude code", session, agent, record.get("uuid") or record, is_delegated=bool(agent)
+            )
             self._threads[session, agent] = thread
             self.threads.append(thread)
         return self._threads[session, agent]

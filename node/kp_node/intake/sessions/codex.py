@@ -15,6 +15,8 @@ _NOTICE = re.compile(
     r"|subagent_notification|recommended_plugins|goal_context|codex_internal_context)\b"
     r"|# AGENTS\.md instructions|Warning: (?:apply_patch was|The maximum number of unified))"
 )
+_TIME_ORDERED_ID = re.compile("[0-9a-f]{8}-[0-9a-f]{4}-7")  # a UUID of version 7
+_TIME_DIGITS = 13
 _SKILL = re.compile(r"\s*<skill>\s*<name>([^<]+)</name>")
 # A skill that the user did not name is loaded by reading its file.
 _READING = re.compile(r"\b(?:cat|sed|head|nl|Get-Content)\b[^|;&>\n]{0,300}")
@@ -27,6 +29,7 @@ class Codex(Session):
         self._ids: list[object] = []
         self._has_items = False
         self._own_from = 0
+        self._in_copy = False
         self._total: object = None
         self._failed: dict[str, bool] = {}
         self._open: set[str] = set()
@@ -51,14 +54,25 @@ class Codex(Session):
             self._begin(payload if kind in ("session_meta", None) else {"first": record})
         if kind == "session_meta":
             self._ids.append(payload.get("id"))
-        if type(ordinal := record.get("ordinal")) is int and ordinal < self._own_from:
-            return  # a sub-agent's file starts with a copy of its parent's
+        if self._is_copied(record, payload):
+            return
         if kind == "event_msg":
             self._add_event(payload)
         elif (kind == "response_item" or "payload" not in record) and is_message(payload):
             self._add_item(payload, record.get("timestamp"))
             self.threads[0].part.size += size
             self._has_items = True
+
+    def _is_copied(self, record: JsonObject, payload: JsonObject) -> bool:
+        """The file of a fork or a sub-agent may start with a copy of its parent's lines."""
+        if self._own_from and type(ordinal := record.get("ordinal")) is int:
+            return ordinal < self._own_from
+        ids = str(payload.get("turn_id")), str(self._ids and self._ids[0])
+        if len(set(map(str, self._ids))) > 1 and all(map(_TIME_ORDERED_ID.match, ids)):
+            self._in_copy = (
+                ids[0][:_TIME_DIGITS] < ids[1][:_TIME_DIGITS]
+            )  # the turn is older than this thread
+        return self._in_copy
 
     def _begin(self, meta: JsonObject) -> None:
         own = identifier(meta.get("id"), "payload.id")

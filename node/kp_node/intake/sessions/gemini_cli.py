@@ -1,6 +1,6 @@
 """Gemini CLI's chats under ~/.gemini/tmp: one object, or a header and then a line for each change."""
 
-from kp_node.intake.fields import below, first_of, identifier, list_of, object_of, result_text
+from kp_node.intake.fields import below, first_of, identifier, list_of, object_of, objects_in, result_text
 from kp_node.intake.messages.gemini import response_text
 from kp_node.intake.sessions.session import Session, Thread, verify
 from kp_proto.errors import ValidationError
@@ -55,8 +55,8 @@ class GeminiCli(Session):
         self._seen.add(id_)
 
     def _add_reply(self, id_: str, record: JsonObject, parts: list[object]) -> None:
-        calls = [self._call(call) for call in _objects(record, "toolCalls")]
-        thoughts = map(_thought, _objects(record, "thoughts"))
+        calls = [self._call(call) for call in objects_in(record, "toolCalls")]
+        thoughts = map(_thought, list_of(record.get("thoughts"), "thoughts"))
         content = [*thoughts, *(_without(parts, "functionCall") if calls else parts), *calls]
         reply = {"role": "assistant", "content": content}
         if id_ not in self._seen:
@@ -106,14 +106,11 @@ def _identity(header: JsonObject) -> tuple[object, ...]:
     return "gemini cli", header.get("sessionId"), header.get("startTime")
 
 
-def _objects(record: JsonObject, key: str) -> list[JsonObject]:
-    return [object_of(each, key) for each in list_of(record.get(key), key)]
-
-
 def _without(parts: list[object], key: str) -> list[object]:
     return [part for part in parts if not (isinstance(part, dict) and key in part)]
 
 
-def _thought(thought: JsonObject) -> JsonObject:
-    text = ": ".join(str(thought[key]) for key in ("subject", "description") if thought.get(key))
-    return {"type": "thinking", "thinking": text}
+def _thought(thought: object) -> JsonObject:
+    if isinstance(thought, dict):
+        thought = ": ".join(str(thought[key]) for key in ("subject", "description") if thought.get(key))
+    return {"type": "thinking", "thinking": thought}
