@@ -64,7 +64,7 @@ def _read(log: JsonObject) -> tuple[ReasoningTrace, bool]:
     # A provider's call ids tell apart two runs that went the same way word for word.
     unit_id = trace_id(log_id or transcript.call_ids(), named or log_id, transcript.fields)
     holders |= vendors_holders(holders)
-    by_vendor = None if named else _first_id(holders, _VENDORS_CONVERSATION_KEYS)
+    by_vendor = None if named else _first_id(holders, _VENDORS_CONVERSATION_KEYS) or reader.conversation
     conversation_id = named or by_vendor or log_id
     failed = success is None and _has_failed(holders)
     trace = build_trace(

@@ -63,6 +63,10 @@ class MessageReader:
         if len(self.transcript.fields) > MAX_STEPS:
             raise wrong(path, f"more than {MAX_STEPS:,} steps; split the log")
 
+    @property
+    def conversation(self) -> str | None:
+        return self._dialogue.conversation
+
     def steps(self) -> list[Step]:
         try:
             return _STEPS.validate_python(self.transcript.fields)
@@ -105,8 +109,12 @@ def read_message(dialogue: Dialogue, message: object) -> None:
         raise wrong("", "should be an object with a role")
     role = message.get("role")
     role = role.strip().lower() if isinstance(role, str) else ""
-    if len(message) == 2 and type(text := message.get("content")) is str and role in _SPEAKERS:
-        dialogue.prompt(_SPEAKERS[role], text)  # the commonest message, by a short way
+    text = message.get("content") if len(message) == 2 else None
+    if type(text) is str and role in _SPEAKERS:  # the two commonest messages, by a short way
+        dialogue.prompt(_SPEAKERS[role], text)
+    elif type(text) is str and text and role == "assistant":
+        dialogue.begin_reply()
+        dialogue.say(text)
     elif role in _ASSISTANTS:
         _read_reply(dialogue, message)
     elif role in _SPEAKERS:

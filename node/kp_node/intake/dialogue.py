@@ -42,6 +42,8 @@ class Dialogue:
     def __init__(self) -> None:
         self.messages: list[Message] = []
         self.usage = UsageTotal()
+        self.conversation: str | None = None
+        """Its id, in a format whose messages carry one."""
         self.calls: list[Call] = []
         """Those of the open reply."""
         self._thinking: list[str] = []

@@ -51,7 +51,9 @@ def looks_failed(result: str) -> bool:
     """Whether a result reads as tools report a failed call. A search with no hits has not failed."""
     if result.startswith("{"):
         stated = _stated_in_json(result) if any(map(result.__contains__, _TELLING)) else None
-    elif code := _CODE_IN_HEADER.match(result) or _CODE_AT_END.search(result, max(len(result) - _END_LENGTH, 0)):
+    elif code := _CODE_IN_HEADER.match(result) or _CODE_AT_END.search(
+        result, max(len(result) - _END_LENGTH, 0)
+    ):
         stated = int(code[1]) != 0
     else:
         stated = None

@@ -73,6 +73,14 @@ def test_a_log_keeps_its_id_whatever_else_is_read_from_it(home, tmp_path):
     ]
 
 
+def test_pydantic_ai_names_its_conversation_and_marks_a_retry_by_outcome():
+    ask, reply, results, *rest = MESSAGES["Pydantic AI"]
+    failed, fine = results["parts"]
+    retried = results | {"parts": [failed | {"part_kind": "tool-return", "outcome": "retried"}, fine]}
+    trace = trace_of({"messages": [ask | {"conversation_id": "s1"}, reply, retried, *rest]})
+    assert (trace.x_conversation_id, failures_of(trace)) == ("s1", [0])
+
+
 def span(id_, parent, start, end, attributes, service="agent", events=()):
     ids = bytes([1] * 16), bytes([id_] * 8), bytes([parent] * 8)
     return RawSpan(*ids, "name", start, end, False, "", attributes, list(events), {"service.name": service})
@@ -185,8 +193,9 @@ def test_no_path_opens_a_file_of_the_home(home, links, monkeypatch):
     for path in (*links.iterdir(), home.path / "node.db-wal", home.path / "keys" / ".." / "node.toml"):
         with pytest.raises(PermissionError, match="the node's own files"):
             inputs.open_input(path)
-    write_lines(home.path / "runs.jsonl", [{"messages": CHAT}])
-    assert ingest(home, [home.path, links], None, print) == Counts(stored=1)
+    for number, folder in enumerate((home.path, links)):
+        write_lines(folder / "runs.jsonl", [{"id": number, "messages": CHAT}])
+    assert ingest(home, [home.path, links], None, print) == Counts(stored=2)
 
 
 @pytest.mark.slow

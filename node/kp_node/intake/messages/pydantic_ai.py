@@ -12,6 +12,9 @@ def is_message(message: JsonObject) -> bool:
 def read_message(dialogue: Dialogue, message: JsonObject) -> None:
     dialogue.end_reply()
     dialogue.instruct(text_of(message.get("instructions"), "instructions"))
+    dialogue.conversation = dialogue.conversation or identifier(
+        message.get("conversation_id"), "conversation_id"
+    )
     dialogue.usage.add(message.get("usage"))
     for index, part in enumerate(list_of(message["parts"], "parts")):
         _read_part(dialogue, object_of(part, f"parts.{index}"), f"parts.{index}.")
@@ -25,13 +28,13 @@ def _read_part(dialogue: Dialogue, part: JsonObject, path: str) -> None:
     if kind.endswith("tool-call"):
         dialogue.call(call_of(part, call_id, "tool_name", path))
     elif kind.endswith("tool-return") or (kind == "retry-prompt" and name):
-        failed = kind == "retry-prompt" or part.get("outcome") not in (None, "success") or None
+        failed = kind == "retry-prompt" or part.get("outcome") not in (None, "success", "skipped") or None
         dialogue.result(result_of(call_id, name, result_text(content), failed))
     elif kind == "user-prompt":
         items = content if isinstance(content, list) else [content]
         texts = (f"[{item.get('kind')}]" if isinstance(item, dict) else result_text(item) for item in items)
         dialogue.prompt("user", "\n".join(texts))
-    elif kind in ("system-prompt", "retry-prompt"):
+    elif kind in ("system-prompt", "retry-prompt", "retry-feedback"):
         dialogue.prompt("system", result_text(content))
     elif kind == "thinking":
         dialogue.think(text_of(content, f"{path}content"))
