@@ -83,6 +83,7 @@ def _read(log: JsonObject) -> tuple[ReasoningTrace, bool]:
         x_token_usage=log.get("x_token_usage") or _usage(reader, holders),
         x_tool_definitions=definitions_in(each.get(key) for each in holders.values() for key in _TOOL_KEYS),
         x_advice_given=reader.advice or None,
+        x_experiment_arm=log.get("x_experiment_arm"),
     )
     return trace, failed or by_vendor is not None
 
