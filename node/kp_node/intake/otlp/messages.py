@@ -109,7 +109,7 @@ def _read(messages: list[dict[str, Any]], role: str) -> list[Message]:
                 if isinstance(each, Reply)
                 for call in each.calls
             )
-            if message.get("role") in called:  # some tracers give a result its tool's name as its role
+            if str(message.get("role")) in called:  # some tracers give a result its tool's name as its role
                 dialogue.result(result_of(None, message["role"], as_text(message.get("content"))))
             else:
                 read_message(dialogue, {"role": role, "content": as_text(message)})
