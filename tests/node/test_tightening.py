@@ -1,5 +1,6 @@
 """No tightening lets anything leave that could not leave before (promise 2)."""
 
+from importlib.resources import files
 from itertools import product
 
 import pytest
@@ -11,6 +12,7 @@ from kp_node.boundary.budget import Channel, eligible
 from kp_node.erasure.forgetting import forget
 from kp_node.store import skills
 from kp_proto.levels import PrivacyLevel, Visibility, both, label_of
+from kp_runtime.sqlite import sqlite3
 from tests.builders import chat_log, install, kp_trace, skill_text, store
 
 PAIRS = list(product(PrivacyLevel, Visibility))
@@ -178,3 +180,27 @@ def test_an_erased_trace_that_allowed_no_channel_keeps_its_conversation_closed(h
     for number in (0, 1):
         forget(home, unit_id=f"kp:trace:{number}")
         assert can_leave(home) == set()
+
+
+def test_the_upgrade_closes_what_format_1_opened_by_ordering_the_levels():
+    migrations, db = files("kp_node.store") / "migrations", sqlite3.connect(":memory:")
+    for script in sorted((migrations / "001").iterdir(), key=str):
+        db.executescript(script.read_text())
+    db.execute(
+        """INSERT INTO skills (name, text, applied) VALUES ('moved', '', '{"privacy_level": "aggregated"}')"""
+    )
+    labelled = [
+        ("support", "aggregated", "org"),
+        ("moved", None, None),
+        ("support", *OPEN),
+        ("support", None, None),
+    ]
+    db.executemany(
+        """INSERT INTO units (id, type, privacy_level, visibility, digest, stored_at,
+                              skill, own_privacy_level, own_visibility)
+           VALUES (hex(randomblob(8)), 'ReasoningTrace', 'federated', 'org', x'', '', ?, ?, ?)""",
+        labelled,
+    )
+    db.executescript((migrations / "002" / "1_channels.sql").read_text())
+    levels = [level for (level,) in db.execute("SELECT privacy_level FROM units ORDER BY seq")]
+    assert levels == ["private", "private", "federated", "federated"]
