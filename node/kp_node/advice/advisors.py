@@ -1,7 +1,6 @@
 """A skill's advisor, from the stored models. The local model is trained again when it is out of date."""
 
 import json
-from dataclasses import asdict
 from typing import NamedTuple, Self
 
 from kp_node.advice.advisor import Advisor, ModelChoice
@@ -10,7 +9,7 @@ from kp_node.advice.shared import SharedModel
 from kp_node.advice.training import train_local
 from kp_node.home import Home
 from kp_node.skills.mapping import SkillTools, tools_of
-from kp_node.store import accuracy, live_models, models, units
+from kp_node.store import live_models, models, units
 from kp_proto import limits
 from kp_proto.advisor import KIND, Shape
 from kp_proto.errors import NotFoundError
@@ -80,6 +79,4 @@ def local_model(home: Home, inputs: Inputs, shared: SharedModel | None) -> Local
     model = train_local(conversations, inputs.tools.own, home.encoder, shared)
     if model is not None:
         models.finish_local(db, skill, trained_on, model.to_bytes())
-        if model.held_out and shared and inputs.shared_version is not None:
-            accuracy.record(db, skill, inputs.shared_version, asdict(model.held_out))
     return model

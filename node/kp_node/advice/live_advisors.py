@@ -12,14 +12,15 @@ from dataclasses import dataclass
 
 from kp_node.advice.advisor import Advisor, ModelChoice
 from kp_node.advice.advisors import Inputs, shared_model, verify_answerable
+from kp_node.advice.children import TrainingError
 from kp_node.advice.local import LocalModel
-from kp_node.advice.retraining import TrainingError, retrain
+from kp_node.advice.retraining import retrain
 from kp_node.advice.shared import SharedModel
 from kp_node.base.failures import describe_failure
 from kp_node.home import Home
 from kp_node.search.guidance import Guidance
 from kp_node.skills.mapping import SkillTools
-from kp_node.store import accuracy, live_models
+from kp_node.store import live_models
 from kp_proto.errors import RateLimitError
 from kp_proto.limits import MAX_TRAINING_WAIT_SECONDS
 
@@ -27,7 +28,6 @@ log = logging.getLogger(__name__)
 
 
 _REST_PER_SECOND_OF_TRAINING = 4
-_LOOK_SECONDS, _MEASURE_AGAIN_SECONDS = 5, 600
 
 
 @dataclass
@@ -78,22 +78,6 @@ class LiveAdvisors:
         if skill.advisor is None:
             skill.advisor = Advisor(self._home.encoder, skill.tools.own, skill.shared, skill.local)
         return skill.advisor
-
-    async def measure_shared_models(self) -> None:
-        """Training measures a shared model, so train for each new version, even if nobody asks for advice."""
-        due: dict[tuple[str, int], float] = {}
-        while True:
-            await asyncio.sleep(_LOOK_SECONDS)
-            try:
-                due = {model: due.get(model, 0) for model in accuracy.unmeasured(self._home.db)}
-                for name, version in due:
-                    training = name in self._skills and self._skills[name].training
-                    if not training and due[name, version] <= time.monotonic():
-                        # A node with too few traces to hold any out must not train for ever.
-                        due[name, version] = time.monotonic() + _MEASURE_AGAIN_SECONDS
-                        self._refreshed(name)
-            except Exception as error:
-                log.warning("accuracy: %s", describe_failure(error))
 
     def _refreshed(self, name: str) -> _Skill:
         db = self._home.db

@@ -19,22 +19,10 @@ from kp_proto.advisor import CUES, RISK_FEATURES
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The share of right first answers, from 0 to 1, on examples that the local model had not seen."""
-
-    examples: int
-    local: float
-    shared: float | None
-    mixed: float
-
-
-@dataclass(frozen=True)
 class LocalModel:
     tools: tuple[str, ...]
     heads: Heads
     experience: Experience
-    held_out: HeldOut | None = None
-    """None when there were too few conversations to hold any out."""
     temperature: float = 1.0
     calibration: Calibration = field(default_factory=Calibration)
     """Of the shared model."""
@@ -56,7 +44,6 @@ class LocalModel:
             "tools": self.tools,
             "nearness": self.experience.nearness,
             "strength": self.experience.strength,
-            "held_out": self.held_out and asdict(self.held_out),
             "temperature": self.temperature,
             "calibration": asdict(self.calibration),
             "mix": asdict(self.mix),
@@ -83,7 +70,6 @@ class LocalModel:
             tuple(header["tools"]),
             Heads(rows, cues, risk, reply),
             Experience(practice, landmarks, tuple(header["nearness"]), tuple(header["strength"])),
-            header["held_out"] and HeldOut(**header["held_out"]),
             header["temperature"],
             Calibration(**header["calibration"]),
             Mix(**header["mix"]),

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.advice.calibration import ENOUGH_CONVERSATIONS, Calibration, Ranking, fit_temperature, hits
+from kp_node.advice.calibration import ENOUGH_CONVERSATIONS, Calibration, Ranking, fit_temperature
 from kp_node.advice.fitting import fit_calls, fit_replies
-from kp_node.advice.local import HeldOut, LocalModel
+from kp_node.advice.local import LocalModel
 from kp_node.advice.mixing import Experience, Pair, choose_mix
 from kp_node.advice.shared import MappedModel, SharedModel
 from kp_node.advice.shortlists import CalledChances
@@ -94,11 +94,10 @@ def _folds(table: Table) -> NDArray[np.int64]:
 
 def _measure_local(model: LocalModel, trial: _Trial) -> tuple[LocalModel, _Trial]:
     temperature = fit_temperature(trial.local, trial.table, usual=1)
-    local, accuracy = trial.local.tempered(temperature), float(hits(trial.local, trial.table).mean())
+    local = trial.local.tempered(temperature)
     model = replace(
         model,
         experience=model.experience.scaled_to(trial.nearest, local),
-        held_out=HeldOut(len(trial.table), accuracy, None, accuracy),
         temperature=temperature,
         chances={"local": CalledChances.of(local, trial.table)},
     )
@@ -125,7 +124,6 @@ def _measure_shared(
     predictions = {"local": trial.local, "shared": theirs, "both": mix.apply(pair)}
     return replace(
         model,
-        held_out=HeldOut(len(table), *(float(hits(one, table).mean()) for one in predictions.values())),
         calibration=calibration,
         mix=mix,
         chances={name: CalledChances.of(one, table) for name, one in predictions.items()},

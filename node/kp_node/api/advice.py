@@ -7,7 +7,9 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Request, Response
 from pydantic_core import to_json
 
+from kp_node.advice.experiments import Enrolment
 from kp_node.advice.live_advisors import LiveAdvisors
+from kp_node.advice.new_conversations import keep_scoring
 from kp_node.api.auth import Caller
 from kp_node.api.bodies import OutcomeReport, Question
 from kp_node.api.entries import json_response
@@ -19,6 +21,7 @@ from kp_node.store import outcomes, spans
 from kp_proto.errors import Issue, ValidationError
 
 _OTEL_TRACE_ID = re.compile("[0-9a-fA-F]{32}")
+_NO_ADVICE = {"tools": (), "reply_probability": None, "failure_risk": None, "patterns": (), "sops": ()}
 
 
 class Answers:
@@ -26,9 +29,12 @@ class Answers:
 
     def __init__(self, home: Home) -> None:
         self._advisors, self._histories = LiveAdvisors(home), Histories(home)
+        self._home, self._enrolment = home, Enrolment(home)
 
     async def maintain(self) -> None:
-        await asyncio.gather(self._advisors.measure_shared_models(), self._histories.drop_idle())
+        await asyncio.gather(
+            keep_scoring(self._home), self._enrolment.keep_saving(), self._histories.drop_idle()
+        )
 
     async def answer(self, caller: Caller, question: Question, size: int) -> dict[str, Any]:
         if (skill := question.skill or caller.skill) is None:
@@ -41,9 +47,17 @@ class Answers:
             if not guidance.is_current():
                 await asyncio.to_thread(guidance.refresh)
             advice = advisor.advise_on(held.context, question.model, question.coverage)
-            answer = {**advice.to_dict(question.limit), **guidance.matching(caller.agent, skill, held.steps)}
+            answer: dict[str, Any] = {
+                **advice.to_dict(question.limit),
+                **guidance.matching(caller.agent, skill, held.steps),
+            }
+            # Both arms wait for the same work, so that they differ in the advice alone.
+            if arm := self._enrolment.arm_of(skill, question.conversation_id):
+                answer["experiment_arm"] = arm
+            if arm == "withheld":
+                answer |= _NO_ADVICE | {"shortlist": list(advisor.tools)}
             if held.tools is not None:
-                answer["offer"] = held.offer(advice.shortlist, advisor.tools)
+                answer["offer"] = held.offer(answer["shortlist"], advisor.tools)
             if question.conversation_id is not None:
                 answer["cursor"] = held.cursor
             return answer
@@ -56,7 +70,10 @@ def router(home: Home, answers: Answers) -> APIRouter:
     async def advise(
         request: Request, question: Annotated[Question, ReadBy(Question.parse, stored=False)]
     ) -> Response:
-        """Answers `{shortlist, reply_probability, tools, failure_risk, patterns, sops, offer?, cursor?}`."""
+        """Answers `{shortlist, reply_probability, tools, failure_risk, patterns, sops, offer?, cursor?}`.
+
+        During an experiment it has `experiment_arm` too. If that is `withheld`, `shortlist` is every tool.
+        """
         answer = await answers.answer(caller_of(request), question, len(await request.body()))
         return Response(to_json(answer), media_type="application/json")
 

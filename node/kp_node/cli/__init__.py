@@ -12,6 +12,8 @@ from kp_node.cli import (
     demo,
     encoder,
     encryption,
+    evaluate,
+    experiment,
     federation,
     ingest,
     keys,
@@ -43,11 +45,24 @@ def choose_home(
     context.obj = home.expanduser()
 
 
-for commands in (demo, node, encoder, federation, ingest, units, advise, sharing, console, operating):
+for commands in (
+    demo,
+    evaluate,
+    node,
+    encoder,
+    federation,
+    ingest,
+    units,
+    advise,
+    sharing,
+    console,
+    operating,
+):
     app.add_typer(commands.app)
 app.add_typer(skills.app, name="skills")
 app.add_typer(tools.app, name="tools")
 app.add_typer(models.app, name="models")
+app.add_typer(experiment.app, name="experiment")
 app.add_typer(keys.app, name="keys")
 app.add_typer(encryption.app, name="encryption")
 app.add_typer(users.app, name="users")

@@ -22,10 +22,8 @@ def draft(
     as_json: JsonOption = False,
 ) -> None:
     """Write a private SKILL.md, and a tools.json with the tools in these logs. The node stores nothing."""
-    from tempfile import TemporaryDirectory
-
-    from kp_node.home import create_home
     from kp_node.ingest.loading import ingest
+    from kp_node.ingest.scratch import scratch_node
     from kp_node.skills.drafting import draft_tools, private_skill_md
     from kp_node.skills.skill_files import verify_unwritten, write_files
     from kp_node.store import tools
@@ -36,9 +34,7 @@ def draft(
     beside = Path(name).name  # a name may hold a slash
     folder = out or Path(f"{beside}-skill" if Path(beside).exists() else beside)
     verify_unwritten(folder)
-    # A node of its own puts spans and partial records together exactly as `ingest` will.
-    with TemporaryDirectory(prefix="kp-draft-") as scratch:
-        home = create_home(Path(scratch), encoder_files(context.obj))
+    with scratch_node(encoder_files(context.obj)) as home:
         rejected = ingest(home, logs, None, warn).rejected
         found = draft_tools(tools.every_trace(home.db))
     if not found.tools:

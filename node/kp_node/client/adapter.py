@@ -166,7 +166,7 @@ class ModelCall:
             answers = [call for call in calls if call.name in self._request.answer_tools]
             held.unsent += ({"role": "assistant", "content": _as_text(call.arguments)} for call in answers)
             recorded = held.prompt + held.unsent
-            if self._advice and held.unsent:
+            if self._advice and held.unsent and held.experiment_arm != "withheld":
                 recorded[len(held.prompt)] = held.unsent[0] | {
                     "x_advice": self._advice_given(self._advice, shown)
                 }
@@ -236,7 +236,7 @@ class ModelCall:
             )
             return None
         _resting_until.pop(node, None)
-        held.tool_names = names
+        held.tool_names, held.experiment_arm = names, advice.get("experiment_arm")
         return advice
 
     def _show(self, held: OpenConversation, names: Sequence[str]) -> None:

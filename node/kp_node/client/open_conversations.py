@@ -62,6 +62,7 @@ class OpenConversation:
     """What the model has been sent since its last reply. A retry replaces it."""
     length: int = 0
     usage: Counter[str] = field(default_factory=Counter)
+    experiment_arm: str | None = None
 
     def finish_run(self, success: bool | None = None) -> None:
         with _lock:
@@ -76,6 +77,7 @@ class OpenConversation:
             "success": success,
             "messages": messages,
             "x_token_usage": dict(usage) or None,
+            "x_experiment_arm": self.experiment_arm,
         }
         if self.labels != Labels.of(self.labels.skill, None, None):
             log |= {"privacy_level": self.labels.privacy_level, "visibility": self.labels.visibility}

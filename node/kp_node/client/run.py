@@ -42,6 +42,7 @@ class Run:
         self._questions = Questions(connection) if connection else None
         self._usage: Counter[str] = Counter()
         self._advice: list[dict[str, Any]] = []
+        self._experiment_arm: str | None = None
         self._labels = labels
         self._created_at = timestamp()
         self._pid = os.getpid()
@@ -109,7 +110,8 @@ class Run:
             except KPError as error:
                 log.warning("no advice: %s", error)
             else:
-                if len(self._advice) < MAX_RUN_EVENTS:
+                self._experiment_arm = advice.get("experiment_arm")
+                if len(self._advice) < MAX_RUN_EVENTS and self._experiment_arm != "withheld":
                     self._advice.append(
                         {
                             "after_steps": len(steps),
@@ -163,6 +165,7 @@ class Run:
             "x_subject_id": _identifier(self.subject_id),
             "x_token_usage": dict(self._usage) or None,
             "x_advice_given": self._advice[:] or None,
+            "x_experiment_arm": self._experiment_arm,
         }
         sender_for(self._connection).submit(
             Recording(

@@ -13,6 +13,8 @@ Event = Literal[
     "skill rejected",
     "tools mapped",
     "encoder changed",
+    "experiment started",
+    "experiment stopped",
     # Sharing
     "paused",
     "resumed",

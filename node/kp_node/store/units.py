@@ -78,7 +78,7 @@ def rewrite(db: Database, seq: int, unit: Unit) -> None:
 
 
 def federated_traces(db: Database, skill: str, privacy_unit: int) -> list[ReasoningTrace]:
-    return _traces(db, "privacy_level = 'federated'", skill, privacy_unit)
+    return without_repeats(_traces(db, "privacy_level = 'federated'", skill, privacy_unit))
 
 
 # Advice goes to every agent, so a trace that only its own agent may read does not shape it.
@@ -87,6 +87,19 @@ _ADVISES = "(visibility != 'private' OR owner IS NULL)"
 
 def newest_for_advice(db: Database, skill: str, count: int) -> list[list[ReasoningTrace]]:
     """The traces of a skill's newest privacy units, whatever their level, oldest first."""
+    return [for_advice(db, skill, privacy_unit) for privacy_unit in newest_conversations(db, skill, count)]
+
+
+def for_advice(db: Database, skill: str, privacy_unit: int) -> list[ReasoningTrace]:
+    return without_repeats(_traces(db, _ADVISES, skill, privacy_unit))
+
+
+def all_traces(db: Database, skill: str, privacy_unit: int) -> list[ReasoningTrace]:
+    return _traces(db, "TRUE", skill, privacy_unit)
+
+
+def newest_conversations(db: Database, skill: str, count: int) -> list[int]:
+    """The privacy units that last gained a trace which may shape advice, oldest first."""
     query = (
         f"SELECT privacy_unit FROM units WHERE skill = ? AND privacy_unit AND {_ADVISES} ORDER BY seq DESC"
     )
@@ -95,7 +108,7 @@ def newest_for_advice(db: Database, skill: str, count: int) -> list[list[Reasoni
     while len(newest) < count and (row := cursor.fetchone()):
         newest[row[0]] = None
     cursor.close()
-    return [_traces(db, _ADVISES, skill, privacy_unit) for privacy_unit in reversed(newest)]
+    return list(reversed(newest))
 
 
 def last_arrival(db: Database, skill: str) -> int:
@@ -115,4 +128,4 @@ def _traces(db: Database, condition: str, skill: str, privacy_unit: int) -> list
     query = f"""SELECT json FROM units INDEXED BY units_by_privacy_unit JOIN bodies USING (seq)
                 WHERE privacy_unit = ? AND skill = ? AND {condition} ORDER BY seq"""
     units = [load_unit(text) for (text,) in db.execute(query, (privacy_unit, skill)).fetchall()]
-    return without_repeats([unit for unit in units if isinstance(unit, ReasoningTrace)])
+    return [unit for unit in units if isinstance(unit, ReasoningTrace)]

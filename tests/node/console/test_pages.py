@@ -5,22 +5,18 @@ from contextlib import closing
 
 import pytest
 
-from kp_node.advice.local import LocalModel
 from kp_node.boundary import pause
 from kp_node.console.app import _HANDLERS
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.sharing import publishing, review
 from kp_node.skills import inbox
-from kp_node.store import accuracy, census, journal, live_models, models, peers, pool, posted_skills, units
-from kp_proto.advisor import Shape
-from kp_proto.wire.membership_pb2 import Model
-from tests.builders import TOOLS, chat_log, install, kp_trace, pattern, skill_text, sop, store
+from kp_node.store import census, journal, peers, pool, posted_skills, units
+from tests.builders import chat_log, install, kp_trace, pattern, skill_text, sop, store
 from tests.federation.cluster import Cluster
 from tests.node.api.running import RunningNode
 from tests.node.console.signing_in import Operator, hidden_fields, words
 from tests.programs import node as kp_node
-from tests.programs import wait_until
 
 
 def test_an_empty_node_says_what_to_do_next(home):
@@ -187,23 +183,6 @@ def test_a_long_trace_and_a_long_list_are_paged(node, operator):
     assert "kp%3Atrace%3Along-0" in operator.get("/traces", skill="long", **{"from": 25})
     assert "thought-200." not in operator.get("/traces/unit", id="kp:trace:long-0")
     assert "thought-200." in operator.get("/traces/unit", id="kp:trace:long-0", **{"from": 200})
-
-
-def test_each_shared_model_is_measured_though_nobody_asks_for_advice(node, operator):
-    home = node.home
-    store(home, *(chat_log(f"run-{number}") for number in range(20)), skill="support")
-    shape = Shape(TOOLS, home.encoder_id)
-    for version in (1, 2):
-        model = Model(name="support", version=version, tools=TOOLS, encoder=shape.encoder)
-        model.weights = shape.encode(shape.initial())
-        models.save_shared(home.db, model)
-        wait_until(lambda: not accuracy.unmeasured(home.db))
-    first, last = accuracy.by_skill(home.db)["support"]
-    held_out = LocalModel.from_bytes(live_models.stored_local(home.db, "support")[1]).held_out
-    assert (first.version, last.version) == (1, 2)
-    assert f"8 {held_out.local:.1%} {held_out.shared:.1%} {held_out.mixed:.1%}" in words(
-        operator.get("/accuracy")
-    )
 
 
 def test_the_pool_is_voted_on_and_withdrawn_from_and_the_spend_is_shown(tmp_path, new_home):

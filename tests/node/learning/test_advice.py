@@ -58,7 +58,9 @@ def test_poisoned_shared_model_does_not_hurt_own_work(encoder, shared, swapped):
     shape.rows(weights)[:] = shape.rows(weights)[swapped]
     local = train_local(generate(200, OWN), defined(), encoder, SharedModel(shape, weights))
     histories, answers = questions(OWN)
-    assert local.held_out.shared < local.held_out.mixed == local.held_out.local == 1
+    assert (
+        first_tools(Advisor(encoder, (), SharedModel(shape, weights), local), histories, "shared") != answers
+    )
     assert first_tools(Advisor(encoder, (), SharedModel(shape, weights), local), histories, "both") == answers
 
 
@@ -121,7 +123,7 @@ def test_untrained_model_goes_by_the_tools_names(encoder):
 
 def test_local_model_from_one_unit_with_no_tool_list(encoder):
     local = train_local(generate(1, OWN[:1]), (), encoder, None)
-    assert (local.tools, local.held_out) == (TASKS[OWN[0]], None)
+    assert (local.tools, local.chances) == (TASKS[OWN[0]], {})
     assert train_local([], (), encoder, None) is None
     assert train_local(generate(5), defined(["unused"]), encoder, None) is None
 

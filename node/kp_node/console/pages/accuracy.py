@@ -1,14 +1,21 @@
-"""Whether joining helps: accuracy alone, shared and mixed, cycle by cycle."""
+"""Whether joining is worth it, from the scores of new conversations. They hold no text."""
 
 from starlette.responses import Response
 
+from kp_node.advice.scorecards import stored_scorecards
+from kp_node.advice.scoring import LEAST_CONVERSATIONS
 from kp_node.console.visit import Routes, Visit
-from kp_node.store import accuracy
+from kp_node.store import experiments
 
 
 def show(visit: Visit) -> Response:
     db = visit.home.db
-    return visit.page("accuracy", measured=accuracy.by_skill(db), unmeasured=accuracy.unmeasured(db))
+    return visit.page(
+        "accuracy",
+        cards=stored_scorecards(db),
+        least=LEAST_CONVERSATIONS,
+        running=[each for each in experiments.listing(db) if not each.stopped_at],
+    )
 
 
 ROUTES: Routes = [("GET", "/accuracy", show)]

@@ -1,0 +1,62 @@
+"""Scoring advice on logs, without storing them in any node."""
+
+from collections.abc import Sequence
+
+from kp_node.advice.advisors import shared_model
+from kp_node.advice.scorecards import Scorecard
+from kp_node.advice.scoring import LEAST_CONVERSATIONS, Scorer, Tools, hold_out, tools_called
+from kp_node.advice.training import Conversation
+from kp_node.base.encoder import Encoder
+from kp_node.home import Home
+from kp_node.skills.mapping import tools_of
+from kp_node.store import unit_rows, units
+from kp_proto.errors import NotFoundError, ValidationError
+from kp_proto.limits import MAX_LOCAL_UNITS, MAX_SCORED_AT_ONCE
+from kp_proto.tools import Tool
+
+LOGS = "logs"
+"""The skill that they are filed under in a scratch node."""
+
+
+def conversations_in(scratch: Home) -> list[Conversation]:
+    """The newest that call a tool."""
+    newest = units.newest_for_advice(scratch.db, LOGS, MAX_LOCAL_UNITS + MAX_SCORED_AT_ONCE)
+    return [conversation for conversation in newest if tools_called(conversation)]
+
+
+def evaluate_alone(encoder: Encoder, logs: Sequence[Conversation], declared: Sequence[Tool]) -> Scorecard:
+    """Learn from most of the conversations, and score the rest."""
+    if len(logs) < LEAST_CONVERSATIONS:
+        raise ValidationError(
+            f"it takes {LEAST_CONVERSATIONS} conversations that call tools, to learn from most and score the "
+            f"rest, and these logs hold {len(logs)}: add more files"
+        )
+    held, tools = hold_out(dict(enumerate(logs))), Tools.of(declared, logs)
+    earlier = [conversation for number, conversation in enumerate(logs) if number not in held]
+    scorer = Scorer(encoder, tools, earlier[-MAX_LOCAL_UNITS:], None)
+    return _scorecard(None, scorer, [logs[number] for number in held], has_shared_model=False)
+
+
+def evaluate_on_node(home: Home, skill: str, logs: Sequence[Conversation]) -> Scorecard:
+    """Score the conversations that the node does not hold, with all that it has learned."""
+    declared = tools_of(home.db, skill)
+    shared, earlier = shared_model(home, declared), units.newest_for_advice(home.db, skill, MAX_LOCAL_UNITS)
+    if not (shared or earlier):
+        raise NotFoundError(f"{skill!r} has no traces and no shared model here: leave out --skill")
+    unseen = [traces for traces in logs if not any(unit_rows.find(home.db, trace.id) for trace in traces)]
+    if logs and not unseen:
+        raise ValidationError(
+            "the node holds all these conversations, so its models may have trained on them"
+        )
+    scorer = Scorer(home.encoder, Tools.of(declared.own, [*earlier, *unseen]), earlier, shared)
+    return _scorecard(skill, scorer, unseen, has_shared_model=shared is not None)
+
+
+def _scorecard(
+    skill: str | None, scorer: Scorer, conversations: Sequence[Conversation], *, has_shared_model: bool
+) -> Scorecard:
+    if not (scored := list(filter(None, map(scorer.score, conversations)))):
+        raise ValidationError(
+            "there is nothing to score: each conversation failed, or calls none of the tools"
+        )
+    return Scorecard.of(skill, scored, has_shared_model=has_shared_model)
