@@ -15,6 +15,7 @@ MAX_NAME_LENGTH = 200  # Characters in the name of a skill, tool, member or agen
 MAX_TEXT_CHARACTERS = 2000  # Characters of one message that the advisor reads
 MAX_LOCAL_UNITS = 5000  # Newest privacy units of a skill that its local model learns from
 MAX_SCORED_AT_ONCE = 1000  # Conversations of a skill that are scored in one pass; of more, the newest
+MAX_EVALUATED_TRACES = 25_000  # Traces after which `evaluate` reads no more of the logs
 MAX_SCORES = 2000  # Newest scored conversations of a skill that its figures cover
 MIN_COVERAGE = 0.5  # Lowest coverage that a shortlist can be asked for
 DEFAULT_COVERAGE = 0.99  # Coverage of a shortlist when none is asked for

@@ -1,6 +1,8 @@
 """Scoring advice on logs, without storing them in any node."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from kp_node.advice.advisors import shared_model
 from kp_node.advice.scorecards import Scorecard
@@ -8,19 +10,38 @@ from kp_node.advice.scoring import LEAST_CONVERSATIONS, Scorer, Tools, hold_out,
 from kp_node.advice.training import Conversation
 from kp_node.base.encoder import Encoder
 from kp_node.home import Home
+from kp_node.ingest.loading import Load
+from kp_node.intake.folders import sources_of
 from kp_node.skills.mapping import tools_of
 from kp_node.store import unit_rows, units
 from kp_proto.errors import NotFoundError, ValidationError
-from kp_proto.limits import MAX_LOCAL_UNITS, MAX_SCORED_AT_ONCE
+from kp_proto.limits import MAX_EVALUATED_TRACES, MAX_LOCAL_UNITS, MAX_SCORED_AT_ONCE
 from kp_proto.tools import Tool
 
-LOGS = "logs"
-"""The skill that they are filed under in a scratch node."""
+_LOGS = "logs"  # The skill that they are filed under in a scratch node
+_PROCESSES = 3
 
 
-def conversations_in(scratch: Home) -> list[Conversation]:
-    """The newest that call a tool."""
-    newest = units.newest_for_advice(scratch.db, LOGS, MAX_LOCAL_UNITS + MAX_SCORED_AT_ONCE)
+class _EnoughError(Exception):
+    pass
+
+
+def read_logs(scratch: Home, paths: Sequence[Path], warn: Callable[[object], None]) -> list[Conversation]:
+    """The last conversations in them that call a tool."""
+    load = Load(scratch, _LOGS, warn)
+
+    def stop_if_enough(_: int) -> None:
+        if load.counts.stored >= MAX_EVALUATED_TRACES:
+            raise _EnoughError
+
+    try:
+        load.read(sources_of(paths), stop_if_enough, min(os.cpu_count() or 1, _PROCESSES))
+    except _EnoughError:
+        warn(f"read the first {load.counts.stored:,} traces, which is enough")
+        load.finish()
+    if load.unknown_files:
+        warn(f"passed over files of no known format: {len(load.unknown_files):,}")
+    newest = units.newest_for_advice(scratch.db, _LOGS, MAX_LOCAL_UNITS + MAX_SCORED_AT_ONCE)
     return [conversation for conversation in newest if tools_called(conversation)]
 
 

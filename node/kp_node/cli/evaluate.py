@@ -1,7 +1,6 @@
 """Measuring how good the advice is."""
 
 import gc
-import os
 import signal
 import sys
 import textwrap
@@ -25,7 +24,6 @@ _SKILL = "Use what this node has learned for a skill, alone and joined, instead 
 _TOOLS = "The agent's tool definitions, as JSON, if the logs do not carry them."
 _ENCODER = "The text encoder: english, multilingual, a hub id or a folder."
 _WIDTH = 96
-_PROCESSES = 3
 
 
 @app.command()
@@ -59,9 +57,7 @@ def _of_logs(
 ) -> "Scorecard":
     from kp_node.advice import evaluation
     from kp_node.boundary.encoder_download import locate_encoder
-    from kp_node.ingest.loading import Load
     from kp_node.ingest.scratch import scratch_node
-    from kp_node.intake.folders import sources_of
     from kp_runtime.tool_files import read_tools_file
 
     declared = read_tools_file(tools) if tools else ()
@@ -70,11 +66,7 @@ def _of_logs(
     for ending in (signal.SIGTERM, signal.SIGHUP):  # so that the scratch node is still removed
         signal.signal(ending, signal.default_int_handler)
     with scratch_node(locate_encoder(encoder) if encoder else encoder_files(context.obj)) as scratch:
-        load = Load(scratch, evaluation.LOGS, warn)
-        load.read(sources_of(logs), processes=min(os.cpu_count() or 1, _PROCESSES))
-        if load.unknown_files:
-            warn(f"passed over {len(load.unknown_files)} files of no known format")
-        conversations = evaluation.conversations_in(scratch)
+        conversations = evaluation.read_logs(scratch, logs, warn)
         if sys.stderr.isatty():
             warn(f"Read {len(conversations):,} conversations that call tools. Learning and scoring…")
         if home and skill:
