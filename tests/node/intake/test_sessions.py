@@ -121,6 +121,13 @@ def test_a_longer_copy_replaces_a_session_and_a_shorter_one_does_not(home, tmp_p
     assert [calls_of(trace) for trace in stored(home)] == [["Read", "Edit"]]
 
 
+def test_sessions_without_ids_do_not_replace_one_another(home, tmp_path):
+    for text in ("One", "Two"):
+        lines = [line | {"sessionId": None} for line in (ask(text) | {"uuid": "u1"}, *call(1))]
+        load(home, write_lines(tmp_path / text, lines))
+    assert [trace.task.objective for trace in stored(home)] == ["One", "Two"]
+
+
 def test_usage_counts_each_reply_once(home, tmp_path):
     load(home, write_lines(tmp_path / "s", claude_code()))
     usage = stored(home)[0].x_token_usage

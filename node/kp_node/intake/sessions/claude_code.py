@@ -71,9 +71,8 @@ class ClaudeCode(Session):
                 return parent
             agent = str(record.get("uuid"))
         if (session, agent) not in self._threads:
-            thread = Thread(
-                "claude code", session, agent, record.get("uuid") or record, is_delegated=bool(agent)
-            )
+            first = (session and record.get("uuid")) or record  # a file may have been stripped of its ids
+            thread = Thread("claude code", session, agent, first, is_delegated=bool(agent))
             self._threads[session, agent] = thread
             self.threads.append(thread)
         return self._threads[session, agent]
