@@ -119,7 +119,9 @@ def vercel_ui():
             "state": "output-available",
         } | ended
 
-    parts = rounds(lambda group: [{"type": "step-start"}], lambda group: map(part, group))
+    parts = rounds(
+        lambda group: [{"type": "step-start"}, {"type": "data-tool-status"}], lambda group: map(part, group)
+    )
     return [{"role": "user", "parts": [typed(ASK)]}, {"role": "assistant", "parts": [*parts, typed(ANSWER)]}]
 
 

@@ -17,9 +17,14 @@ def is_ui_call(part: object) -> bool:
     return kind in ("tool-invocation", "dynamic-tool") or (kind.startswith("tool-") and "state" in part)
 
 
+def _is_data(part: object) -> bool:
+    """An application's own data for its interface, which no model said or saw."""
+    return isinstance(part, dict) and str(part.get("type")).startswith("data-")
+
+
 def ui_parts(message: JsonObject) -> Iterator[object]:
     """The parts of a reply, with the start of each step marked. Unless a log says so, no calls share one."""
-    parts = list_of(message.get("parts"), "parts")
+    parts = [part for part in list_of(message.get("parts"), "parts") if not _is_data(part)]
     if not any(map(is_ui_call, parts)) and (
         calls := list_of(message.get("toolInvocations"), "toolInvocations")
     ):
