@@ -1,11 +1,12 @@
 """Scoring a node's advice on held-out questions."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from kp_node.advice.advisor import Advice, ModelChoice
+from kp_node.advice.advisor import Advice
 from kp_node.advice.advisors import advisor_for
 from kp_node.advice.questions import read_questions
 from kp_node.demo.scenario import ANSWERS, QUESTIONS
@@ -34,8 +35,7 @@ def read_exam(folder: Path) -> list[Question]:
 
 def examine(home: Home, skill: str, exam: list[Question]) -> dict[str, Any]:
     """The node's own model alone, and the default advice that its agents get once a shared model is there."""
-    alone = _advice(home, skill, "local", exam)
-    together = _advice(home, skill, "both", exam) if skill in models.shared_versions(home.db) else []
+    alone, together = _advice(home, skill, exam)
     return {
         "alone": _accuracy(alone, exam),
         "together": _accuracy(together, exam),
@@ -43,12 +43,18 @@ def examine(home: Home, skill: str, exam: list[Question]) -> dict[str, Any]:
     }
 
 
-def _advice(home: Home, skill: str, source: ModelChoice, exam: list[Question]) -> list[Advice]:
-    try:
-        advisor = advisor_for(home, skill, source)
-    except NotFoundError:
-        return []
-    return advisor.advise([question.history for question in exam], source)
+def _advice(home: Home, skill: str, exam: list[Question]) -> tuple[list[Advice], list[Advice]]:
+    alone: list[Advice] = []
+    together: list[Advice] = []
+    if not exam:
+        return alone, together
+    with suppress(NotFoundError):  # the node has no model at all, or none of its own
+        advisor = advisor_for(home, skill, "both")
+        asked = advisor.read([question.history for question in exam])
+        if skill in models.shared_versions(home.db):
+            together = advisor.answer(asked, "both")
+        alone = advisor.answer(asked, "local")
+    return alone, together
 
 
 def _accuracy(advice: list[Advice], exam: list[Question]) -> float | None:
