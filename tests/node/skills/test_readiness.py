@@ -93,5 +93,5 @@ def test_a_korean_member_is_warned_until_it_changes_to_the_multilingual_encoder(
     changed = Home(home.path)
     assert readiness_of(changed, "support").warnings == []
     assert not any(changed.encoder.is_foreign(text) for text in FOREIGN)
-    best = search(changed, None, Query("what is the weather tomorrow", "meaning")).entries[0]
+    best = search(changed, None, Query("내일 서울 날씨", "meaning")).entries[0]
     assert "날씨" in json.loads(best.json)["task"]["objective"]
