@@ -10,11 +10,12 @@ import resource
 import sys
 import time
 import zipfile
+import zlib
+
+import docx
 
 from kp_node.sop import extract_by_rules, parse_docx, parse_markdown, parse_pdf
 from kp_proto.errors import ValidationError
-from tests.node.sop.pdfs import bomb, pdf, stream, text
-from tests.node.sop.writing import Draft
 
 STEPS = 32
 ROWS = [
@@ -30,29 +31,51 @@ def step(page, number):
     )
 
 
+def text(words, x=72, y=700, size=10):
+    return f"BT /F {size} Tf {x} {y} Td ({words}) Tj ET\n"
+
+
+def pdf(streams):
+    """A page for each packed stream. The readers rebuild the missing table of offsets."""
+    kids = " ".join(f"{3 + 2 * n} 0 R" for n in range(len(streams)))
+    font = "/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>"
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Kids[{kids}]/Count {len(streams)}/MediaBox[0 0 612 792]{font}>>".encode(),
+    ]
+    for packed in streams:
+        objects.append(b"<</Type/Page/Parent 2 0 R/Contents %d 0 R>>" % (len(objects) + 2))
+        objects.append(b"<</Length %d/Filter/FlateDecode>>stream\n%s\nendstream" % (len(packed), packed))
+    body = b"".join(b"%d 0 obj\n%s\nendobj\n" % numbered for numbered in enumerate(objects, 1))
+    return b"%PDF-1.4\n" + body + b"trailer\n<</Root 1 0 R>>\n%%EOF\n"
+
+
 def as_pdf(pages):
     def page(index):
-        drawn = text(f"Line {index}", y=720, size=15, font="F2")
+        drawn = text(f"Line {index}", y=720, size=15)
         for number in range(1, STEPS + 1):
-            drawn += text(f"{number}. {step(index, number)}", y=710 - 14 * number, size=10)
+            drawn += text(f"{number}. {step(index, number)}", y=710 - 14 * number)
         for row, cells in enumerate(ROWS):
             for column, cell in enumerate(cells):
                 x, y = 72 + 150 * column, 225 - 18 * row
-                drawn += text(cell, x + 5, y + 5, 10) + f"{x} {y} 150 18 re S\n".encode()
-        return stream(drawn)
+                drawn += text(cell, x + 5, y + 5) + f"{x} {y} 150 18 re S\n"
+        return zlib.compress(drawn.encode())
 
-    return pdf(*map(page, range(pages)))
+    return pdf([page(index) for index in range(pages)])
 
 
 def as_word(pages):
-    draft = Draft()
+    file = docx.Document()
     for page in range(pages):
-        draft.text(f"Line {page}", bold=True, size=15)
-        steps = draft.scheme(("decimal", "%1."))
+        file.add_heading(f"Line {page}")
         for number in range(1, STEPS + 1):
-            draft.step("", step(page, number), steps)
-        draft.table(*ROWS)
-    return draft.content()
+            file.add_paragraph(step(page, number), "List Number")
+        table = file.add_table(0, 3)
+        for row in ROWS:
+            for cell, words in zip(table.add_row().cells, row, strict=True):
+                cell.text = words
+    file.save(saved := io.BytesIO())
+    return saved.getvalue()
 
 
 def as_markdown(pages):
@@ -90,7 +113,7 @@ def main(pages=100):
             print(f"PDF reader's peak: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024} MB")
     for name, parse, content in (
         ("zip", parse_docx, zip_bomb()),
-        ("stream", parse_pdf, pdf(stream(b"", packed=bomb(2000)))),
+        ("stream", parse_pdf, pdf([zlib.compress(b" " * 2**28, 1)])),
     ):
         start = time.perf_counter()
         try:

@@ -1,35 +1,76 @@
-"""Find conditions and their actions, in sentences and in tables."""
+"""Find the conditions that sentences plainly state.
+
+An agent acts on a condition, so a wrong one is worse than none: a sentence in doubt is only reported.
+"""
 
 import re
 from dataclasses import dataclass
-from typing import Literal
 
-from kp_node.documents.document import Table
-from kp_node.documents.time_limits import deadlines, limits_in_cell
+from kp_node.documents.time_limits import deadlines
 from kp_proto.limits import MAX_CONDITION_LENGTH
 
-Role = Literal["step", "time", "condition", "action", "other"]
 OTHERWISE = re.compile(
     r"(?i)(?:otherwise|else|if not|in all other cases"
     r"|그렇지 않으면|그 ?외(?:에는|의 경우(?:에는)?)?|아니면)(?=[,:]|$|(?<!not) )"
 )
-
 _SENTENCE_END = re.compile(
-    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|No|St)\.)\s+(?=[A-Z가-힣])"
-    r"|;\s+(?=(?i:if|otherwise|else)\b)|,\s+(?=otherwise\b)"
+    r"(?:(?<=[.!?])|(?<=[.!?][)”\"]))(?<!e\.g\.)(?<!i\.e\.)(?<!\b[A-Z]\.)(?<!\b(?:Dr|Mr|Ms|No|St)\.)"
+    r"\s+(?=[A-Z가-힣(])|;\s+(?=(?i:if|otherwise|else)\b)|,\s+(?=otherwise\b)"
+    r"|,? (?:and|but) (?=if [^,]{1,200}, )"
 )
-_OPENER = r"(?:if|when|whenever|in case of|in the event (?:of|that)|should(?= (?:the|an?|any|you) ))"
-_LEADING = re.compile(rf"(?i)(?:[^:,]{{1,40}}: |(?:but|however,|and) )?(?:{_OPENER} |(?=unless ))(.+)")
-_THEN = re.compile(r"(?i),? then,? |\s*(?:→|->|=>|⇒)\s*")
-_PAUSE = re.compile(r"[,:] ")
+_PREAMBLE = r"(?:[^:,]{1,40}: |(?:but|and|note|important) |(?:however|so|also|next|then|for this reason), )?"
+_LEADING = re.compile(
+    rf"(?i){_PREAMBLE}"
+    r"(?:(?:if|(when|whenever)|in case(?: of)?|in the event(?: of| that)?|should(?= (?:the|an?|any|you) )) "
+    r"|(?=unless ))(.+)"
+)
+_TRAILING = re.compile(rf"(?i){_PREAMBLE}([^,;:]+?),? (?:only )?if ([^,;:]+)")
+_THEN = r",? then,? |\s*(?:→|->|=>|⇒)\s*"
+_PAUSE = re.compile(rf"(?i)({_THEN})|[,:] ")
+# After a comma, these show that the condition goes on, as in "lost, stolen or damaged".
 _GOES_ON = re.compile(
-    r"(?i)(?:or|and|but|such as|for example|including|which)\b|e\.g\.|\d{4}\b"
-    r"|(?:[\w-]+(?: [\w-]+)?, ){0,8}[\w-]+(?: [\w-]+)?,? (?:or|and) "
+    r"(?i)(?:or|and|but|such as|for example|including|which|like|especially|even)\b|e\.g\.|i\.e\.|\d{4}\b"
+    r"|(?:[\w-]+(?: [\w-]+)?, ){0,8}[\w-]+(?: [\w-]+)?,? (or|and) "
 )
-_NEXT_BRANCH = re.compile(r",? (?:and|but) (?=if )|(?<=[고며]),? (?=(?:\S+ ){0,4}(?:\S+면|경우\S*) )")
-_MENTIONS_IF = re.compile(r"(?i)\bunless\b|\bif\b[^,]{0,200}, ")
-_TRAILING = re.compile(r"(?i)(.+?),? (?:only )?if (.+)")
-_ASKS = re.compile(r"(?i)\b(?:check|see|ask|determine|verify|confirm|decide|know|even|as)\b(?: \w+){0,2}$")
+# These name no state of affairs, or point at one outside the sentence.
+_VAGUE = re.compile(
+    r"(?i)(?:(?:it is |at all |deemed )?(?:so|not|yes|no|any|possible|necessary|needed|required|applicable"
+    r"|appropriate|relevant|desired|available|known|present|feasible)(?: (?:to|for|by) .*)?"
+    r"|you (?:wish|want|like|prefer|can|do)"
+    r"|(?:this|that|it|they) (?:happens|occurs|is the case|(?:is|are|does|do)(?: not|n.t)?))"
+)
+# After these verbs "if" means "whether".
+_ASKS = re.compile(
+    r"(?i)\b(?:check|see|ask|determin|verif|confirm|decid|know|find|identif|test|assess|evaluat|investigat"
+    r"|look|watch|[ei]nquir|establish|validat|examin|wonder|clarif|understand)(?:e|y|s|es|ies|ed|ing)?\b"
+    r"|\b(?:even|as|except|and|or|but|tell|consider|note|record|indicate|show|state|learn|sure|out)$"
+)
+_OBLIGES = re.compile(
+    r"(?i)\b(?:must|shall|should|needs? to|ha(?:ve|s) to|please|is (?:recommended|best)|(?:can|may) be \w+ed"
+    r"|you (?:can|need))\b"
+)
+# What a person does, or what is done to a case, is the procedure's rule. What a machine does is not.
+_PRESCRIBES = re.compile(
+    r"(?i)\b(?:is|are) (?:\w+ly )?(?:(?!display|observ|expect)\w+ed|sent|paid|made|held|kept)\b"
+    r"|\b(?:we|(?:manag|supervis|own|offic|approv|review|operat|engine|administrat|coordinat|command)e?[eo]r"
+    r"|clerk|staff|team|lead|agent|analyst|technician|nurse|employee)s? (?:will \w+|(?!is|was|has)\w+s)\b"
+)
+_SUBJECT = re.compile(
+    r"(?i)(?:the|an?|it|its|this|that|these|those|they|there|here|we|i|you|your|he|she|some|all|most|no|each"
+    r"|and|or|but|which|such|for|in|on|as|with|to|what|how|who|why|where|when|\w{3,}ing)\b"
+)
+_DESCRIBES = re.compile(r"(?i)\b(?:is|are|was|were|will|would|may|might|can|could|has|have|cannot|means)\b")
+_SUBORDINATE = re.compile(
+    r"(?i)[,;(]| (?:that|which|who|so|until|because|as|when|whether"
+    r"|how|what|where|and|to|sure|before|after|while|once) "
+)
+_UNFINISHED = re.compile(r"(?i)(?:[:,]| (?:the|an?|to|and|or|of))$")
+_HINT = re.compile(r"(?i)\b(?:if|unless)\b|^otherwise")
+_ANSWER = re.compile(r"(?i)if (?:(so|yes)|not|no)[,:] (.+)")
+_EXPECTS = re.compile(
+    r"(?i)((?:the |your |an? )[\w ]{1,40}?) should (?!be |not |have )([^,]+?)(?: by itself| automatically)?"
+    r"[,;.] if it (?:does not|doesn.t),? (.+)"
+)
 _KOREAN = re.compile(
     r"(?:만약 |만일 |다만,? |단, )?(.+?(?:"
     r"경우(?=에는|에|는|[ ,:])|(?<= )[시때](?=에는|에|는|[ ,:])|(?:발생|초과|미만|"
@@ -37,27 +78,11 @@ _KOREAN = re.compile(
     r"|(?:[으이하되다라나리지치기않없같크르오우보내]면)(?=[ ,])"
     r"))(?:에는|에|는)?[,:]? (.+)"
 )
-_HEADERS: dict[Role, str] = {
-    "step": r"^(?:steps?(?: no\.?| #)?|no\.?|#|seq\.?|단계|순서|순번|번호|연번)$",
-    "time": r"\b(?:sla|time|timing|timeframe|timeline|deadline"
-    r"|due|within|target|turnaround|by when|complete by|minutes|hours|days)(?![a-z])|기한|시한|시간|기간",
-    "action": r"\b(?:actions?|then|response|do|resolution|procedure|handling|remedy"
-    r"|decision|outcome|instructions?|task|treatment|solution|next step|escalate to|approver)\b"
-    r"|조치|처리|대응|절차|방법|결재|승인|해결",
-    "condition": r"\b(?:conditions?|if|when|situation|scenario|case|trigger|criteri\w+|severity|priority"
-    r"|level|tier|amount|value|type|category|symptom|problem|issue|event|status"
-    r"|risk|result|threshold|score)\b"
-    r"|조건|상황|경우|구분|등급|유형|금액|기준|심각도|증상|사유|순위",
-}
-_PLAIN_HEADER = re.compile(
-    r"(?i)conditions?|if\W*|when\W*|situation|scenario|case|trigger|조건|상황|경우|구분"
-)
-_LONGEST_HEADER = 200
-_NOTHING = {"", "-", "–", "—", "n/a", "none", "없음", "해당 없음"}
+_NEXT_KOREAN = re.compile(r"(?<=[고며]),? (?=(?:\S+ ){0,4}(?:\S+면|경우\S*) )")
 
 
 @dataclass(frozen=True)
-class Rule:
+class Branch:
     condition: str
     action: str
     limits: list[float]
@@ -67,123 +92,99 @@ class Rule:
     unread_limit: str = ""
 
 
-def rules_in(text: str) -> tuple[list[Rule], list[str]]:
-    """The conditions of a paragraph, and the sentences that look like one but cannot be parted."""
-    rules: list[Rule] = []
-    unclear = []
+def branches_in(text: str, listed: list[str], after_branch: bool) -> tuple[list[Branch], list[str]]:
+    """The conditions of a paragraph, and the sentences that may hold one but are in doubt.
+
+    `listed` are the items under the paragraph, which are the action of "If the card is declined:".
+    `after_branch` says whether an "Otherwise" at its start has a condition to refer to.
+    """
+    found, unclear, before = list[Branch](), [], ""
     for sentence in _SENTENCE_END.split(text):
-        if len(sentence) <= MAX_CONDITION_LENGTH and (parts := _parted(sentence)):
-            condition, action = parts
-            while (joint := _NEXT_BRANCH.search(action)) and (parts := _parted(action[joint.end() :])):
-                rules.append(rule_of(condition, action[: joint.start()]))
-                condition, action = parts
-            rules.append(rule_of(condition, action))
-        elif _LEADING.match(sentence) or _MENTIONS_IF.search(sentence):
+        parts = _parted(sentence, before, after_branch) if len(sentence) <= MAX_CONDITION_LENGTH else None
+        lead = re.fullmatch(r"(.+?)(?:,? then)?:|(.+경우)", sentence[:MAX_CONDITION_LENGTH])
+        if lead and listed and (opening := _parted(f"{lead[1] or lead[2]}, do", "", after_branch)):
+            items = "; ".join(item.rstrip(".;") for item in listed)
+            parts = opening[0], items if opening[1] == "do" else f"{opening[1].removesuffix(', do')}: {items}"
+        while (
+            parts
+            and (joint := _NEXT_KOREAN.search(parts[1]))
+            and (rest := _KOREAN.match(parts[1], joint.end()))
+        ):
+            found.append(_branch(parts[0], parts[1][: joint.start()]))
+            parts = rest[1], rest[2]
+        halved = (
+            sentence.startswith("if") and not after_branch and _LEADING.match(before)
+        )  # "If A and if B, C"
+        if parts and not _UNFINISHED.search(parts[1]) and not halved:
+            found.append(_branch(*parts))
+        elif (hint := _HINT.search(sentence)) and not _ASKS.search(sentence[: hint.start()].strip()):
             unclear.append(sentence)
-    return rules, unclear
+        before, after_branch = sentence, bool(parts)
+    return found, unclear
 
 
-def rule_of(condition: str, action: str) -> Rule:
-    action = action.strip().rstrip(".")
-    limits = deadlines(action)
-    unread = not limits and re.search(
-        r"(?i)\bwithin\b.{1,20}\b(?:month|year|day|hour)|(?:개월|년) ?이내", action
-    )
-    return Rule(condition.strip(" ,"), action, limits, unread_limit=action if unread else "")
+def _branch(condition: str, action: str) -> Branch:
+    limits = deadlines(action := action.strip().rstrip("."))
+    unread = re.search(r"(?i)\bwithin\b.{1,20}\b(?:month|year|day|hour)|(?:개월|년) ?이내", action)
+    return Branch(condition.strip(" ,"), action, limits, unread_limit=action if unread and not limits else "")
 
 
-def lead_in(text: str) -> str | None:
-    """The condition of a line such as "If the card is declined:", whose actions follow as a list."""
-    last = _SENTENCE_END.split(text)[-1]
-    if len(last) > MAX_CONDITION_LENGTH or not (found := re.fullmatch(r"(.+?)(?:,? then)?:|(.+경우)", last)):
+def _parted(sentence: str, before: str, after_branch: bool) -> tuple[str, str] | None:
+    """A sentence's condition and action. `before` is the sentence before it."""
+    if sentence.endswith("?"):
         return None
-    parts = _parted(f"{found[1] or found[2]}, …")
-    return parts[0] if parts and parts[1] == "…" else None
-
-
-def _parted(sentence: str) -> tuple[str, str] | None:
-    if found := OTHERWISE.match(sentence):
-        action = sentence[found.end() :].lstrip(",: ")
-        return (found[0], action) if action else None
-    if found := _LEADING.match(sentence):
-        rest = found[1]
-        pauses = (pause for pause in _PAUSE.finditer(rest) if not _is_inside_condition(rest, pause))
-        cut = _THEN.search(rest)
-        pause = next(pauses, None)
-        # In "If A, do B, then do C" the condition ends at the comma.
-        cut = pause if pause and (not cut or pause.start() < cut.start()) else cut
-        return (rest[: cut.start()], rest[cut.end() :]) if cut and rest[cut.end() :] else None
-    if found := _KOREAN.match(sentence):
+    if (found := _ANSWER.match(sentence)) and before.endswith("?"):
+        parts = _answered(before, bool(found[1])), found[2]
+    elif found := OTHERWISE.match(sentence):
+        parts = found[0], sentence[found.end() :].lstrip(",: ")
+        return parts if after_branch and _instructs(parts[1]) else None
+    elif found := _EXPECTS.match(sentence) or _EXPECTS.match(f"{before} {sentence}"[:MAX_CONDITION_LENGTH]):
+        parts = f"{found[1].lower()} does not {found[2]}", found[3]
+    elif found := _LEADING.match(sentence):
+        if not (pause := _end_of_condition(rest := found[2])):
+            return None
+        parts = rest[: pause.start()], rest[pause.end() :]
+        if not _instructs(parts[1], by_anyone=not found[1]) or (found[1] and " " not in parts[0]):
+            return None
+    elif found := _KOREAN.match(sentence):
         return found[1], found[2]
-    if (found := _TRAILING.match(sentence)) and not _ASKS.search(found[1]):
-        if _PAUSE.search(found[2]) or _THEN.search(found[2]):  # "Count it and if it is short, call us"
-            return _parted(f"if {found[2]}") if re.search(r"\b(?:and|but|then|so)$", found[1]) else None
-        return found[2].rstrip("."), found[1]
+    elif (found := _TRAILING.fullmatch(sentence)) and _instructs(found[1]) and not _ASKS.search(found[1]):
+        parts = found[2].rstrip(".!"), found[1]
+        # After a clause of its own, "if" may belong to that clause and not to the order.
+        nested = re.search(r"(?i) (?:that|which|so|because|since|you (?:must|can|may))\b", parts[1])
+        if nested or re.search(rf"(?i)(?<!or )\b(?:if|unless)\b|{_THEN}|^\S+$", parts[0]):
+            return None
+    else:
+        return None
+    whole = all(part.count("(") == part.count(")") and part.count("“") == part.count("”") for part in parts)
+    return parts if whole and not _VAGUE.fullmatch(parts[0]) else None
+
+
+def _end_of_condition(text: str) -> re.Match[str] | None:
+    for pause in _PAUSE.finditer(text):
+        bracketed = text.count("(", 0, pause.start()) > text.count(")", 0, pause.start())
+        more = _GOES_ON.match(text, pause.end()) if pause[0] == ", " else None
+        later = _PAUSE.search(text, more.end()) if more else None
+        if not bracketed and not later:
+            return pause
+        if not bracketed and more and later and (more[1] == "and" or (more[1] and later[1])):
+            break  # In "If A, stop and call us, then wait" the list may as well be the action
     return None
 
 
-def _is_inside_condition(text: str, pause: re.Match[str]) -> bool:
-    """Whether a comma parts the items of "lost, stolen or damaged", and not the condition from its action."""
-    if text.count("(", 0, pause.start()) > text.count(")", 0, pause.start()):
-        return True
-    more = _GOES_ON.match(text, pause.end()) if pause[0] == ", " else None
-    return bool(more and (_PAUSE.search(text, more.end()) or _THEN.search(text, more.end())))
+def _instructs(action: str, by_anyone: bool = False) -> bool:
+    """Whether a clause says what to do. With `by_anyone`, "the manager signs it" and "it is refused" do."""
+    clause = _SUBORDINATE.split(action)[0]
+    opening = action[: len(clause) + 4]
+    imperative = clause and not (_SUBJECT.match(clause) or _DESCRIBES.search(clause, 1))
+    return bool(imperative or _OBLIGES.search(opening) or (by_anyone and _PRESCRIBES.search(opening)))
 
 
-def headed(table: Table) -> Table:
-    """The table with a header, if its first row is really its first step or condition."""
-    first, *others = table.headers
-    if re.fullmatch(r"(?i)(?:step ?)?0?1(?:[.)]|단계)?", first):
-        names = ["Step"]
-    elif others and re.match(r"(?i)(?:if|when) \w+ \w+ \w", first):
-        names = ["Condition", "Action"]
-    elif max(map(len, table.headers)) > _LONGEST_HEADER:
-        names = []
-    else:
-        return table
-    return Table(names + [""] * (len(table.headers) - len(names)), [table.headers, *table.rows])
-
-
-def roles_of(table: Table) -> list[Role]:
-    # Korean forms space their headers out: "기 한".
-    headers = [re.sub(r"(?<=[가-힣]) (?=[가-힣](?: |$))", "", header) for header in table.headers]
-    roles: list[Role] = [
-        next((role for role, pattern in _HEADERS.items() if re.search(pattern, header.lower())), "other")
-        for header in headers
-    ]
-    # A table reads from its condition to its action, whatever the first column is called.
-    if "condition" not in roles and "step" not in roles and "action" in roles[1:]:
-        roles[0] = "condition"
-    if "action" not in roles and "condition" in roles and "time" in roles:
-        roles[roles.index("other" if "other" in roles else "time")] = "action"
-    return roles
-
-
-def rule_in_row(table: Table, roles: list[Role], row: list[str]) -> Rule | None:
-    cells = [cell for cell in zip(roles, table.headers, row, strict=True) if cell[2]]
-    acting = roles.index("action")
-    asked = [
-        (header, text)
-        for role, header, text in zip(roles[:acting], table.headers, row, strict=False)
-        if role == "condition" and text
-    ] or [(header, text) for role, header, text in cells if role == "condition"]
-    if not asked or not row[acting]:
-        return None
-    condition = "; ".join(
-        text if len(asked) == 1 or _PLAIN_HEADER.fullmatch(header) else f"{header}: {text}"
-        for header, text in asked
-    )
-    timed = [
-        (header, text) for role, header, text in cells if role == "time" and text.lower() not in _NOTHING
-    ]
-    if re.search(_HEADERS["time"], table.headers[acting].lower()):
-        timed.append((table.headers[acting], row[acting]))
-    limits = [limit for header, text in timed for limit in limits_in_cell(text, header)]
-    used = {*asked, (table.headers[acting], row[acting])}
-    details = labelled([(header, text) for _, header, text in cells if (header, text) not in used])
-    unread = labelled(timed) if not limits else ""
-    return Rule(condition, row[acting], limits or deadlines(row[acting]), details, unread)
-
-
-def labelled(cells: list[tuple[str, str]]) -> str:
-    return "; ".join(f"{header}: {text}" if header else text for header, text in cells if text)
+def _answered(question: str, yes: bool) -> str:
+    """A short question as a statement. A longer one cannot be parsed safely, so it stays, with its answer."""
+    if not (found := re.fullmatch(r"(?i)(is|are|does) ((?:the|your) \w+) (\w+)\?", question)):
+        return f"{question} {'Yes' if yes else 'No'}"
+    verb, subject, word = found[1].lower(), found[2], found[3]
+    if verb == "does" and yes:
+        return re.sub(r"(?<=[^aeiou])ys$", "ies", re.sub(r"(ch|sh|[sxo])s$", r"\1es", f"{subject} {word}s"))
+    return f"{subject} {verb} {'' if yes else 'not '}{word}"

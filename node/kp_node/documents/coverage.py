@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from kp_node.documents.document import Heading, ParseResult, Table
 from kp_node.documents.labels import split_label
-from kp_node.documents.outline import title_heading
 from kp_node.documents.time_limits import limits_in_cell
+from kp_node.documents.titles import title_heading
 from kp_proto.units import DecisionNode
 
 # Words that a tree's shape can stand in for. "Not", "no" and numbers are never among them.

@@ -62,6 +62,7 @@ class ParseResult:
     metadata: DocumentMetadata = DocumentMetadata()
     warnings: list[str] = field(default_factory=list)
     """What the file holds and `blocks` does not."""
+    file_name: str = field(default="", compare=False)
 
     @property
     def text(self) -> str:
@@ -115,6 +116,11 @@ def quoted(text: str) -> str:
     """Enough of a text, in a warning, to find it in the document."""
     text = " ".join(text.split())
     return f"“{text}”" if len(text) <= 200 else f"“{text[:200]}…”"
+
+
+def hides(shown: str, address: str) -> bool:
+    """Whether a link's text does not show where it leads."""
+    return re.sub(r"^mailto:|^https?://|/$", "", address) not in shown
 
 
 def squashed(text: str) -> str:

@@ -1,5 +1,7 @@
 """What an extractor gives, and the ExpertSOP that it becomes."""
 
+from collections import Counter
+
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -38,3 +40,13 @@ def to_sop(result: ExtractionResult, id: str) -> ExpertSOP:
         )
     except pydantic.ValidationError as error:
         raise ValidationError.from_pydantic(error) from None
+
+
+def unique(name: str, taken: Counter[str]) -> str:
+    """A repeated name becomes "name (2)", so that neither entry is lost."""
+    free = name
+    while taken[free]:
+        taken[name] += 1
+        free = f"{name} ({taken[name]})"
+    taken[free] += 1
+    return free

@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
 # Only these are markup. Anything else in angle brackets is a placeholder, such as <order id>.
 _TAG = re.compile(
     r"</?(?:b|i|u|p|br|em|strong|div|span|kbd|su[bp]|details|summary|t[dhr]|table|tbody|thead|[uo]l|li|h\d)"
-    r"(?:\s[^<>]*)?/?>",
+    r"(?:\s[^<>]*)?/?>|<a (?:name|id)=[^<>]*>|</a>",
     re.IGNORECASE,
 )
 _LIST_INDENT = 36

@@ -6,9 +6,9 @@ Every format passes through here, which is why a Word file and its PDF come out 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 from kp_node.documents.document import (
     BULLET,
@@ -23,6 +23,7 @@ from kp_node.documents.document import (
     squashed,
 )
 from kp_node.documents.labels import Position, positions, split_label
+from kp_node.documents.titles import title_heading
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_PROCEDURE_LENGTH, MAX_PROCEDURE_PARAGRAPHS, MAX_TABLE_COLUMNS
 
@@ -30,7 +31,7 @@ PAGE_REFERENCE = re.compile(r"(?:(?:[.·…] ?){4}|\t)\s{0,4}\d{1,4}$")
 _CONTENTS = {"contents", "tableofcontents", "목차", "차례"}
 _DIVISION = re.compile(r"제\s*\d+\s*[편장절]")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u200b\u2060\ufeff\ud800-\udfff]")
-_LONGEST_HEADING = 100
+_TITLE = re.compile(r"(?!.*(?:://|@|www\.))(?=.*[^\W\d]{2}).{1,100}")
 _SAME_INDENT = 8  # points; numbers set flush right start a digit apart
 
 
@@ -59,7 +60,7 @@ def outline(pieces: list[Piece], metadata: DocumentMetadata, warnings: list[str]
     pieces = [_labelled(piece) if isinstance(piece, Passage) else piece for piece in pieces]
     pieces = [piece for piece in pieces if not isinstance(piece, Passage) or piece.text or piece.label]
     pieces = list(_with_tabbed_tables(_unbroken(_without_contents(pieces, warnings))))
-    levels = _heading_levels([piece for piece in pieces if isinstance(piece, Passage)])
+    levels = _heading_levels(pieces)
     blocks: list[Block] = []
     lists = _OpenLists()
     for piece in pieces:
@@ -77,6 +78,46 @@ def outline(pieces: list[Piece], metadata: DocumentMetadata, warnings: list[str]
     title = clean(metadata.title or "") or title_heading(blocks)
     metadata = replace(metadata, title=title, author=clean(metadata.author or "") or None)
     return ParseResult(blocks, metadata, list(dict.fromkeys(map(clean, warnings))))
+
+
+def table_pieces(rows: Sequence[Sequence[Sequence[Piece]]]) -> Iterator[Piece]:
+    """A table's grid, or its cells one after another if it only frames text or lays out numbered lists."""
+
+    def lists(cell: Sequence[Piece]) -> bool:
+        labels = (piece.label or split_label(piece.text)[0] for piece in cell if isinstance(piece, Passage))
+        return sum(label not in ("", BULLET) for label in labels) > 1
+
+    def titled(cell: Sequence[Piece]) -> list[Piece]:
+        return [replace(p, bold=True) if isinstance(p, Passage) and len(cell) == 1 else p for p in cell]
+
+    if all(len(row) < 2 for row in rows):
+        yield from (piece for row in rows for cell in row for piece in cell)
+    elif not any(lists(cell) for row in rows for cell in row):
+        yield [list(map(flat, row)) for row in rows]
+    else:
+        titles: Sequence[Sequence[Piece]] = []
+        for row, below in zip(rows, [*rows[1:], []], strict=True):
+            if (
+                not titles
+                and len(row) == len(below)
+                and sum(map(lists, below)) > 1
+                and not any(map(lists, row))
+            ):
+                titles = row  # Each names the list under it
+                continue
+            for title, cell in zip_longest(titles, row, fillvalue=()):
+                yield from (*titled(title), *cell)
+            titles = []
+
+
+def flat(pieces: Iterable[Piece]) -> str:
+    """A cell's or a note's content on one line."""
+    return " ".join(
+        f"{piece.label} {piece.text}".strip()
+        if isinstance(piece, Passage)
+        else " ".join(" | ".join(filter(None, row)) for row in piece)
+        for piece in pieces
+    )
 
 
 def clean(text: str) -> str:
@@ -167,18 +208,19 @@ def _with_tabbed_tables(pieces: list[Piece]) -> Iterator[Piece]:
         yield from [list(map(cells, run))] if 1 < width <= MAX_TABLE_COLUMNS and len(run) > 1 else run
 
 
-def _heading_levels(passages: list[Passage]) -> dict[int, int]:
+def _heading_levels(pieces: list[Piece]) -> dict[int, int]:
     """The level of each heading, by the identity of its passage."""
+    passages = [piece for piece in pieces if isinstance(piece, Passage)]
     looks: Counter[tuple[float, bool]] = Counter()
     for passage in passages:
         if passage.level is None:
             looks[passage.size, passage.bold] += len(passage.text) * (1 if passage.bold else 4)
     body_size, body_bold = max(looks, key=looks.__getitem__, default=(0, False))
-    if body_bold and looks[body_size, body_bold] < 3 * _LONGEST_HEADING:  # Nothing but headings and tables
+    if body_bold and looks[body_size, body_bold] < 300:  # Nothing but headings and tables
         body_bold = False
 
     def stands_out(passage: Passage) -> bool:
-        if passage.literal or len(passage.text) > _LONGEST_HEADING:
+        if passage.literal or passage.label == BULLET or not _TITLE.fullmatch(passage.text):
             return False
         if _DIVISION.fullmatch(passage.label):
             return True
@@ -191,7 +233,11 @@ def _heading_levels(passages: list[Passage]) -> dict[int, int]:
         return -passage.size, not passage.bold, len(re.findall(r"\d+|절", passage.label)) or 1
 
     declared = [passage for passage in passages if passage.level is not None]
-    inferred = [passage for passage in passages if passage.level is None and stands_out(passage)]
+    inferred: list[Passage] = []
+    for alike, group in groupby(pieces, lambda p: isinstance(p, Passage) and stands_out(p) and rank(p)):
+        run = [p for p in group if isinstance(p, Passage) and p.level is None]
+        # Three such lines in a row head nothing: they are a cover or a list.
+        inferred += run if alike and len(run) < 3 else []
     below_title = any(passage.level == 0 for passage in declared)
     levels = {id(passage): min(6, (passage.level or 0) + below_title) for passage in declared}
     known = {rank(passage): levels[id(passage)] for passage in declared}
@@ -252,12 +298,3 @@ def _table(grid: Grid) -> Iterator[Block]:
     ):
         headers = [a if a == b else f"{a} {b}".strip() for a, b in zip(headers, rows.pop(0), strict=True)]
     yield Table(headers, [row for row in rows if row != headers])
-
-
-def title_heading(blocks: list[Block]) -> str | None:
-    """The first heading, if it is unnumbered and outranks every other."""
-    headings = [block for block in blocks if isinstance(block, Heading)]
-    if not headings or headings[0] not in blocks[:4] or split_label(headings[0].text)[0]:
-        return None
-    first, *others = headings
-    return first.text if all(other.level > first.level for other in others) else None

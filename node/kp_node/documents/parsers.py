@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from kp_node.documents.document import ParseResult
@@ -44,6 +45,7 @@ def parse_document(path: str | os.PathLike[str]) -> ParseResult:
 
 
 def _parse(source: Source, read: Callable[[bytes], ParseResult]) -> ParseResult:
+    stem = "" if isinstance(source, bytes) else Path(source).stem.encode(errors="replace").decode()
     name = "The document" if isinstance(source, bytes) else os.fspath(source)
     try:
         if not isinstance(source, bytes):
@@ -53,7 +55,7 @@ def _parse(source: Source, read: Callable[[bytes], ParseResult]) -> ParseResult:
             raise ValidationError("the file is empty")
         if len(source) > MAX_PROCEDURE_BYTES:
             raise ValidationError(f"it is larger than {MAX_PROCEDURE_BYTES:,} bytes; split it")
-        return read(source)
+        return replace(read(source), file_name=stem)
     except OSError as error:
         raise ValidationError(f"{name}: {error.strerror}") from None
     except ValidationError as error:

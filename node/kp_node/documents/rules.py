@@ -3,30 +3,19 @@
 Each heading and each numbered step opens a node, and all other text joins the node that is open.
 """
 
-import re
 from collections import Counter
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from kp_node.documents.conditions import (
-    Role,
-    Rule,
-    headed,
-    labelled,
-    lead_in,
-    roles_of,
-    rule_in_row,
-    rule_of,
-    rules_in,
-)
+from kp_node.documents.conditions import Branch, branches_in
 from kp_node.documents.coverage import missing_text
 from kp_node.documents.document import BULLET, Block, Heading, ListItem, Paragraph, ParseResult, Table, quoted
-from kp_node.documents.extraction import ExtractionResult
-from kp_node.documents.outline import title_heading
+from kp_node.documents.extraction import ExtractionResult, unique
+from kp_node.documents.tables import Role, branch_in_row, headed, labelled, roles_of
+from kp_node.documents.titles import name_of, title_heading
 from kp_proto.errors import ValidationError
 from kp_proto.units import GENERAL_DOMAIN, Condition, DecisionNode
 
-_FILE_NAME = re.compile(r"(?i)^Microsoft Word - |\.(?:docx?|odt|hwpx?)$|^(?:untitled|\(anonymous\))$")
 _OPENING = "Introduction"
 _LONGEST_BRANCH = 30  # Items after "If …:" that are read as its action
 
@@ -65,17 +54,15 @@ def extract_by_rules(parsed: ParseResult) -> ExtractionResult:
     structured = any(node.depth >= 0 or node.conditions for node in tree.nodes)
     if not structured:
         warnings.append("Found no numbered steps and no conditions")
-    headings = (block.text for block in parsed.blocks if isinstance(block, Heading))
     prose = (block.text for block in parsed.blocks if isinstance(block, Paragraph))
+    sure = sum(len(node.conditions) for node in tree.nodes) + 1
+    share = (1 - tree.doubts / (2 * tree.lines)) * (1 - tree.unsure / (3 * (tree.unsure + sure)))
     return ExtractionResult(
-        name=title
-        or _FILE_NAME.sub("", parsed.metadata.title or "")
-        or next(headings, "")
-        or "Untitled procedure",
+        name=name_of(parsed),
         domain=GENERAL_DOMAIN,
         description=next(prose, ""),
         decision_tree=nodes,
-        confidence=round((0.9 if structured else 0.4) * (1 - tree.doubts / (2 * tree.lines)), 2),
+        confidence=round((0.9 if structured else 0.4) * share, 2),
         warnings=warnings,
     )
 
@@ -84,7 +71,8 @@ class _Tree:
     def __init__(self) -> None:
         self.nodes: list[_Node] = []
         self.warnings: list[str] = []
-        self.lines = self.doubts = 0
+        self.lines = self.doubts = self.unsure = 0
+        self._branched = False  # Whether the last line held a condition
         self._path: list[_Node] = []  # The open section, then the open steps from the outermost
         self._steps: Counter[str] = Counter()
 
@@ -115,7 +103,7 @@ class _Tree:
         return self._path[-1] if self._path else self._open(_OPENING, -1)
 
     def _open(self, name: str, depth: int) -> _Node:
-        self.nodes.append(node := _Node(_unique(name, self._steps), depth))
+        self.nodes.append(node := _Node(unique(name, self._steps), depth))
         self._path.append(node)
         return node
 
@@ -131,19 +119,19 @@ class _Tree:
     def _write(self, node: _Node, text: str, following: list[Block], depth: int, bullet: str = "") -> bool:
         """Add a line to a node, and tell whether it states a condition."""
         node.lines.append(bullet + text)
-        rules, unclear = rules_in(text)
-        if condition := lead_in(text):
-            nested = takewhile(lambda item: isinstance(item, ListItem) and item.depth > depth, following)
-            if actions := [item.text.rstrip(".;") for item in nested if isinstance(item, ListItem)]:
-                rules, unclear = [*rules, rule_of(condition, "; ".join(actions))], unclear[:-1]
+        nested = takewhile(lambda item: isinstance(item, ListItem) and item.depth > depth, following)
+        listed = [item.text for item in nested if isinstance(item, ListItem)]
+        rules, unclear = branches_in(text, listed, self._branched)
+        self._branched = bool(rules)
+        self.unsure += len(unclear)
         for rule in rules:
             self._branch(node, rule)
         for sentence in unclear:
-            self._doubt(f"Could not tell the condition from the action in {quoted(node.step)}", sentence)
+            self._doubt(f"Kept a possible condition as text in {quoted(node.step)}", sentence)
         return bool(rules)
 
-    def _branch(self, node: _Node, rule: Rule) -> None:
-        name = _unique(rule.condition, node.names)
+    def _branch(self, node: _Node, rule: Branch) -> None:
+        name = unique(rule.condition, node.names)
         if name != rule.condition:
             self._doubt(f"A condition appears again in {quoted(node.step)}, and is kept as", name)
         node.conditions[name] = Condition(action=rule.action, sla_min=min(rule.limits, default=None))
@@ -167,7 +155,7 @@ class _Tree:
         if any(table.headers) and not (decides and table.rows):
             self._doubt(f"Kept a table row as text in {quoted(node.step)}", node.lines[-1])
         for row in table.rows:
-            if decides and (rule := rule_in_row(table, roles, row)):
+            if decides and (rule := branch_in_row(table, roles, row)):
                 self._branch(node, rule)
             else:
                 node.lines.append(" | ".join(row).strip(" |"))
@@ -186,12 +174,3 @@ class _Tree:
     def _doubt(self, what: str, text: str) -> None:
         self.doubts = min(self.doubts + 1, self.lines)
         self.warnings.append(f"{what}: {quoted(text)}")
-
-
-def _unique(name: str, taken: Counter[str]) -> str:
-    free = name
-    while taken[free]:
-        taken[name] += 1
-        free = f"{name} ({taken[name]})"
-    taken[free] += 1
-    return free

@@ -12,32 +12,24 @@ _UNITS = {
     "day": r"days?|d|영업일|근무일|일",
     "week": r"weeks?|wks?|주일?",
 }
-_SPELT = {
-    word: number
-    for number, words in {
-        0.5: "half an|half a|반",
-        1: "a|an|one|the next|next|the same|same|한",
-        2: "two|두",
-        3: "three|세",
-        4: "four|네",
-        5: "five|다섯",
-        6: "six|여섯",
-        7: "seven",
-        8: "eight",
-        9: "nine",
-        10: "ten",
-        12: "twelve",
-        14: "fourteen",
-        15: "fifteen",
-        20: "twenty",
-        24: "twenty-four",
-        30: "thirty",
-        45: "forty-five",
-        48: "forty-eight",
-        60: "sixty",
-        90: "ninety",
-    }.items()
-    for word in words.split("|")
+_ONE_TO_TEN = (
+    "a|an|one|the next|next|the same|same|한,two|두,three|세,four|네,five|다섯,six|여섯,seven,eight,nine,ten"
+)
+_SPELT: dict[str, float] = {
+    **{word: number for number, words in enumerate(_ONE_TO_TEN.split(","), 1) for word in words.split("|")},
+    "half an": 0.5,
+    "half a": 0.5,
+    "반": 0.5,
+    "twelve": 12,
+    "fourteen": 14,
+    "fifteen": 15,
+    "twenty": 20,
+    "twenty-four": 24,
+    "thirty": 30,
+    "forty-five": 45,
+    "forty-eight": 48,
+    "sixty": 60,
+    "ninety": 90,
 }
 _NATIVE_DAYS = {"하루": 1, "당일": 1, "익일": 1, "익영업일": 1, "이틀": 2, "사흘": 3, "나흘": 4, "일주일": 7}
 _NUMBER = r"\d{1,3}(?:,\d{3}){1,2}|\d{1,6}(?:\.\d{1,3})?"
@@ -51,17 +43,22 @@ _AMOUNT = (
 _AMOUNTS = re.compile(_AMOUNT)
 _SPAN = re.compile(rf"(?:{_AMOUNT})(?:(?: | and )?(?:{_AMOUNT})){{0,3}}")
 _BEFORE = re.compile(
-    r"(?:\b(?:within|in|by|no later than|not later than|at most)"
-    r"|(?:sla|deadline|기한|time limit):?) (?:the |\d+ ?(?:-|–|to) ?)?$"
+    r"(?:\b(?:within|in under|not? later than)"
+    r"|\bby(?= the)|(?:sla|deadline|기한|time limit):?) (?:the |\d+ ?(?:-|–|to) ?)?$"
 )
 _AFTER = re.compile(r" ?(?:이내|내(?:에|로|\b)|안(?:에|으로)|중(?:에|으로)|까지)")
 _RELATIVE = re.compile(r" ?(?:before|prior|ahead|in advance|ago|전)")
-_AT_ONCE = re.compile(r"\b(?:immediate(?:ly)?|at once|right away|without delay)\b|즉시|즉각|지체 ?없이")
+_AT_ONCE = re.compile(
+    r"\b(?:immediately|^immediate$|at once|right away|without delay)\b"
+    r"(?! (?:before|after|prior|follow|preced|above|below|adjacent|next))|즉시|즉각|지체 ?없이"
+)
+_NEGATED = re.compile(r"\b(?:not|never|cannot|no)\b(?! later)|n['’]t\b|않|말고|금지")
 
 
 def deadlines(action: str) -> list[float]:
     """The limits that a sentence sets: "within 2 hours" is one, and "lock it for 2 hours" is not."""
-    text = action.lower()
+    if _NEGATED.search(text := action.lower()):
+        return []
     found = [
         _minutes(span[0])
         for span in _SPAN.finditer(text)

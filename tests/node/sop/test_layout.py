@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from kp_node.documents.outline import outline
 from kp_node.documents.pdf.__main__ import read
-from kp_node.sop import ListItem, parse_docx, parse_pdf
+from kp_node.sop import ListItem, extract_by_rules, parse_docx, parse_pdf
 from tests.node.sop.pdfs import pdf, stream, text
 from tests.node.sop.writing import Draft, run
 
@@ -79,3 +79,39 @@ def test_no_word_of_a_pdf_is_lost_wherever_it_stands(pages):
         drawn.append(stream(content))
     parsed = outline(*read(pdf(*drawn)))
     assert set(re.findall(r"w\d+x", parsed.text + " ".join(parsed.warnings))) == names
+
+
+def steps_of(parsed):
+    return [node.step for node in extract_by_rules(parsed).decision_tree]
+
+
+def test_numbered_lists_in_a_grid_are_steps_under_their_titles():
+    page = b""
+    for x, title in ((72, "Prepare"), (272, "Detect")):
+        page += f"{x} 600 200 20 re {x} 540 200 60 re S\n".encode() + text(title, x + 5, 606)
+        page += text("1. Read it.", x + 5, 580) + text("2. Sign it.", x + 5, 565)
+    steps = steps_of(parse_pdf(pdf(stream(page))))
+    assert steps == ["Prepare", "Prepare › 1", "Prepare › 2", "Detect", "Detect › 1", "Detect › 2"]
+
+
+def test_columns_that_are_drawn_line_by_line_are_not_interleaved():
+    left, right = ["1. Lock the account and", "tell its owner."], ["2. Restore the files and", "check them."]
+    page = b"".join(text(left[n], 72, 600 - 13 * n) + text(right[n], 320, 600 - 13 * n) for n in range(2))
+    assert parse_pdf(pdf(stream(page + text("Recovery", y=640, size=16)))).text.split("\n\n") == [
+        "# Recovery",
+        "1. Lock the account and tell its owner.",
+        "2. Restore the files and check them.",
+    ]
+
+
+def test_struck_through_words_of_a_pdf_are_left_out():
+    parsed = parse_pdf(pdf(stream(text("Pay.", y=600) + text("Twice.", y=500) + b"72 503 m 110 503 l S")))
+    assert (parsed.text, parsed.warnings) == ("Pay.", ["Left out struck-through text on page 1: “Twice.”"])
+
+
+def test_a_large_bullet_is_no_heading():
+    draft = Draft()
+    draft.text("First plate", size=18)
+    draft.text("Pick the left arm", size=18, style="List Bullet")
+    draft.text("Teach a new carrier with a plate from one that the arm already knows.")
+    assert steps_of(parse_docx(draft.content())) == ["First plate"]

@@ -54,6 +54,7 @@ REFUSED = {
         lambda: pdf(stream(b"/X0 Do"), drawings=[b"/X%d Do " % (n + 1) * 9 for n in range(9)] + [b""]),
         "drawings",
     ),
+    "too many drawings": (parse_pdf, lambda: pdf(stream(text("A") + b"/Im Do " * 2001)), "2,000 drawings"),
     "scan": (parse_pdf, lambda: pdf(stream(b"/Im Do")), "scanned"),
     "encrypted PDF": (parse_pdf, lambda: pdf(stream(text("Secret")), trailer=PASSWORD), "encrypted"),
     "half a PDF": (parse_pdf, lambda: PRINTED[: len(PRINTED) // 2], "broken"),
@@ -112,5 +113,5 @@ def test_a_damaged_word_file_is_read_or_refused(name, data):
 
 
 def test_the_package_imports_no_format_library_until_it_is_used():
-    code = "import sys, kp_node.sop; print({'docx', 'pdfplumber', 'pdfminer', 'lxml'} & sys.modules.keys())"
+    code = "import sys, kp_node.sop; print({'docx', 'pdfplumber', 'pypdfium2', 'lxml'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kp_node.sop import extract_by_rules, missing_text, parse_markdown, to_sop
+from kp_node.sop import extract_by_rules, missing_text, parse_document, parse_markdown, to_sop
 from kp_proto.errors import ValidationError
 from kp_proto.units import Condition, DecisionNode
 
@@ -35,7 +35,33 @@ def conditions(text):
 @pytest.mark.parametrize(
     ("sentence", "expected"),
     [
-        ("If it fails then retry in 5 min.", [("it fails", "retry in 5 min", 5)]),
+        ("If it fails then retry within 5 min.", [("it fails", "retry within 5 min", 5)]),
+        ("If it fails, retry in 5 min.", [("it fails", "retry in 5 min", None)]),
+        ("If it is late, extend it by 2 days.", [("it is late", "extend it by 2 days", None)]),
+        ("If it is hot, do not open it immediately.", [("it is hot", "do not open it immediately", None)]),
+        ("If it is lost, tell your immediate boss.", [("it is lost", "tell your immediate boss", None)]),
+        ("If it is late, the clerk signs it.", [("it is late", "the clerk signs it", None)]),
+        ("If it is late, the claim is refused.", [("it is late", "the claim is refused", None)]),
+        ("Is the door shut? If not, shut it.", [("the door is not shut", "shut it", None)]),
+        ("Does the sum match? If so, go on.", [("the sum matches", "go on", None)]),
+        ("Did both of them sign? If so, file it.", [("Did both of them sign? Yes", "file it", None)]),
+        (
+            "The lamp should turn green. If it does not, stop.",
+            [("the lamp does not turn green", "stop", None)],
+        ),
+        ("Watch the queue to find if any job is stuck.", []),
+        ("When did it start, and how often since?", []),
+        ("Use this folder (the script fails if you open the other).", []),
+        ("When you press stop, the door might not open immediately.", []),
+        ("The liquid is harmful if it is swallowed.", []),
+        ("Cover it if possible to keep the fumes down.", []),
+        ("Shake it. Otherwise, it could settle.", []),
+        ("If it is too close, a red light will turn on.", []),
+        ("If it is calibrated, the screen prompts you to choose.", []),
+        ("Use a code name so if anyone overhears they learn nothing.", []),
+        ("If this happens, add water.", []),
+        ("If it fails, stop and call us, then wait.", []),
+        ("If it is late and if it is paid, ship it.", []),
         ("If it fails, log it, then retry.", [("it fails", "log it, then retry", None)]),
         ("If it fails, stop, call us and wait.", [("it fails", "stop, call us and wait", None)]),
         ("If it is red, green, or blue, stop.", [("it is red, green, or blue", "stop", None)]),
@@ -148,3 +174,22 @@ def test_no_text_is_lost_by_the_rules_or_by_splitting(content, room):
     assert max(map(len, parts)) <= room
     remaining = iter(" ".join(parts).split())
     assert all(word in remaining for word in parsed.text.split())
+
+
+def test_a_condition_in_doubt_is_listed_and_lowers_the_confidence():
+    unsure, sure = extract("1. If the lamp is red press stop."), extract("1. If the lamp is red, press stop.")
+    assert unsure.decision_tree[0].instruction == "If the lamp is red press stop."
+    assert "possible condition" in unsure.warnings[0]
+    assert unsure.confidence < sure.confidence - 0.2
+
+
+@pytest.mark.parametrize("header", ["Phase of incident", "Who"])
+def test_a_checklist_table_holds_no_conditions(header):
+    assert (
+        conditions(f"| {header} | Action |\n|-|-|\n| Contain | Lock it. |\n| Recover | Restore it. |") == []
+    )
+
+
+def test_a_document_without_a_title_is_named_after_its_file(tmp_path):
+    (path := tmp_path / "Closing the shop.md").write_text("## Till\n\n1. Count.\n\n## Doors\n\n1. Lock.")
+    assert extract_by_rules(parse_document(path)).name == "Closing the shop"

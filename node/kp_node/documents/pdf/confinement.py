@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from kp_node.documents.document import DocumentMetadata, ParseResult
 from kp_node.documents.outline import Piece, outline
 from kp_proto.errors import ValidationError
-from kp_proto.limits import MAX_PDF_SECONDS
+from kp_proto.limits import MAX_PDF_MEMORY, MAX_PDF_SECONDS
 
 Reading = tuple[list[Piece], DocumentMetadata, list[str]]
 REPLY: TypeAdapter[Reading | str] = TypeAdapter(Reading | str)
@@ -33,7 +33,7 @@ def read_confined(content: bytes) -> ParseResult:
         raise ValidationError(f"it takes more than {MAX_PDF_SECONDS} s to read; split it") from None
     if reader.returncode:
         raise ValidationError(
-            f"the PDF reader stopped with status {reader.returncode}; export the file again"
+            f"it is broken, or its drawings take more than {MAX_PDF_MEMORY:,} bytes to read; export it again"
         )
     reply = REPLY.validate_json(reader.stdout)
     if isinstance(reply, str):

@@ -3,11 +3,9 @@
 import io
 import zipfile
 import zlib
+from pathlib import PurePosixPath
 
-from docx.opc.part import Part, XmlPart
-from docx.oxml.parser import parse_xml
-from docx.package import Package
-from lxml.etree import XMLSyntaxError
+from lxml.etree import XMLParser, XMLSyntaxError, fromstring
 from lxml.etree import _Element as Element
 
 from kp_proto.errors import ValidationError
@@ -25,37 +23,24 @@ class WordFile:
                 raise ValidationError("it is encrypted; save a copy without the password")
             raise ValidationError("it is a legacy .doc file; open it in Word and save it as .docx")
         try:
-            package = Package.open(_xml_only(content))
-            main = package.main_document_part
-            self.document = _root(main)
-            self.links = {key: link.target_ref for key, link in main.rels.items() if link.is_external}
-            self._parts = [
-                (link.reltype.rpartition("/")[2], _root(link.target_part))
-                for link in [*main.rels.values(), *package.rels.values()]
-                if not link.is_external
-                and link.target_part is not main
-                and link.target_part.partname.ext == "xml"
-            ]
+            self._roots = _roots(zipfile.ZipFile(io.BytesIO(content)))
+            name, self.document = next(part for part in self._roots.items() if part[1].tag == f"{W}document")
         except (
             zipfile.BadZipFile,
             zlib.error,
             XMLSyntaxError,
             EOFError,
-            LookupError,
             ValueError,
             RuntimeError,
-            AttributeError,
-            TypeError,
+            StopIteration,
         ):
             raise ValidationError(_BROKEN) from None
-        if self.document.tag != f"{W}document":
-            raise ValidationError(_BROKEN)
+        links = self._roots.get(name.parent / "_rels" / f"{name.name}.rels", ())
+        self.links = {link.get("Id"): link.get("Target", "") for link in links if link.get("TargetMode")}
 
-    def parts(self, *kinds: str) -> list[Element]:
-        return [root for kind, root in self._parts if kind in kinds]
-
-    def elements(self, kind: str, tag: str) -> list[Element]:
-        return [element for root in self.parts(kind) for element in root.iterchildren(W + tag)]
+    def elements(self, *tags: str) -> list[Element]:
+        """The parts with one of these tags, and the children of parts."""
+        return [e for root in self._roots.values() for e in (root, *root) if e.tag in tags]
 
 
 def value(element: Element | None, child: str) -> str | None:
@@ -68,32 +53,25 @@ def whole(text: str | None, default: int = 0) -> int:
     return int(text) if text and len(text) < 9 and text.removeprefix("-").isdecimal() else default
 
 
-def _root(part: Part) -> Element:
-    return part.element if isinstance(part, XmlPart) else parse_xml(part.blob)
-
-
-def _xml_only(content: bytes) -> io.BytesIO:
-    """A copy for python-docx, which reads every entry whole: the XML checked, everything else emptied."""
-    copy = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(content)) as source, zipfile.ZipFile(copy, "w") as target:
-        entries = {entry.filename: entry for entry in source.infolist()}
-        xml = {name: entry for name, entry in entries.items() if name.lower().endswith((".xml", ".rels"))}
-        if (
-            len(entries) > MAX_ARCHIVE_ENTRIES
-            or sum(e.file_size for e in xml.values()) > MAX_PROCEDURE_UNPACKED_BYTES
-        ):
-            raise ValidationError(
-                f"it unpacks to more than {MAX_PROCEDURE_UNPACKED_BYTES:,} bytes or "
-                f"{MAX_ARCHIVE_ENTRIES:,} files, "
-                "as a zip bomb does"
-            )
-        tags = 0
-        for name, entry in entries.items():
-            data = _checked(source, entry) if name in xml else b""
-            if (tags := tags + data.count(b"<")) > MAX_XML_TAGS:
-                raise ValidationError(f"it has more than {MAX_XML_TAGS:,} XML tags; split it")
-            target.writestr(name, data)
-    return copy
+def _roots(archive: zipfile.ZipFile) -> dict[PurePosixPath, Element]:
+    # The glossary holds Word's building blocks, with styles and numbering of their own.
+    entries = [
+        e
+        for e in archive.infolist()
+        if e.filename.endswith((".xml", ".rels")) and "glossary/" not in e.filename
+    ]
+    if (
+        len(archive.infolist()) > MAX_ARCHIVE_ENTRIES
+        or sum(e.file_size for e in entries) > MAX_PROCEDURE_UNPACKED_BYTES
+    ):
+        most = f"{MAX_PROCEDURE_UNPACKED_BYTES:,} bytes or {MAX_ARCHIVE_ENTRIES:,} files"
+        raise ValidationError(f"it unpacks to more than {most}, as a zip bomb does")
+    parts = {PurePosixPath(entry.filename): _checked(archive, entry) for entry in entries}
+    if sum(data.count(b"<") for data in parts.values()) > MAX_XML_TAGS:
+        raise ValidationError(f"it has more than {MAX_XML_TAGS:,} XML tags; split it")
+    parser = XMLParser(resolve_entities=False, remove_comments=True)
+    wanted = (name for name in parts if "customXml" not in name.parts and name.stem != "stylesWithEffects")
+    return {name: fromstring(parts[name], parser) for name in wanted if parts[name]}
 
 
 def _checked(source: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

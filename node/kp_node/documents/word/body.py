@@ -8,15 +8,16 @@ from itertools import groupby
 
 from lxml.etree import _Element as Element
 
-from kp_node.documents.document import DocumentMetadata, ParseResult, quoted
+from kp_node.documents.document import DocumentMetadata, ParseResult, hides, quoted
 from kp_node.documents.labels import raised, split_label
-from kp_node.documents.outline import Grid, Passage, Piece, check_size, outline
+from kp_node.documents.outline import Passage, Piece, check_size, flat, outline, table_pieces
 from kp_node.documents.word.archive import W, WordFile, value, whole
 from kp_node.documents.word.numbering import Numbering
 from kp_node.documents.word.styles import Settings, Styles, indent_of, is_on, settings_of
 from kp_proto.limits import MAX_TABLE_COLUMNS
 
 _LINK_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+_CORE = "{http://purl.org/dc/elements/1.1/}"
 _CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _SYMBOLS = {"F0A3": "≤", "F0B3": "≥", "F0B1": "±", "F0B0": "°", "F0AE": "→", "F0E0": "→", "F0E8": "→"}
 _LINK_FIELD = re.compile(r'\s*HYPERLINK\s+"([^"]+)"')
@@ -44,12 +45,10 @@ def read_word(content: bytes) -> ParseResult:
     file = WordFile(content)
     reader = _Reader(file)
     pieces = [piece for body in file.document.iterchildren(W + "body") for piece in reader.pieces(body)]
-    for kind, what in (("header", "a page header"), ("footer", "a page footer")):
-        for part in file.parts(kind):
-            reader.leave_out(what, _plain(part))
-    for comment in file.elements("comments", "comment"):
-        reader.leave_out("a comment", _plain(comment))
-    about = {_name(entry): entry.text for part in file.parts("core-properties") for entry in part}
+    for tag, what in (("hdr", "a page header"), ("ftr", "a page footer"), ("comment", "a comment")):
+        for element in file.elements(W + tag):
+            reader.leave_out(what, _plain(element))
+    about = {_name(entry): entry.text for entry in file.elements(_CORE + "title", _CORE + "creator")}
     return outline(pieces, DocumentMetadata(about.get("title"), about.get("creator")), reader.warnings)
 
 
@@ -62,7 +61,7 @@ class _Reader:
         self._notes = {
             (f"{kind}Reference", note.get(W + "id")): note
             for kind in ("footnote", "endnote")
-            for note in file.elements(f"{kind}s", kind)
+            for note in file.elements(W + kind)
         }
         self._counts: Counter[str] = Counter()
 
@@ -157,9 +156,7 @@ class _Reader:
                     if (note := self._notes.pop((name, child.get(W + "id")), None)) is not None:
                         self._counts["notes"] += 1
                         add(mark := raised(str(self._counts["notes"])))
-                        into.attached.append(
-                            Passage(f"{mark} {_flat(list(self.pieces(note)))}", literal=True)
-                        )
+                        into.attached.append(Passage(f"{mark} {flat(self.pieces(note))}", literal=True))
                 case "drawing" | "pict" | "object":
                     self._read_drawing(child, into, look)
                 case _ if name in _CHARACTERS:
@@ -169,7 +166,7 @@ class _Reader:
 
     def _add_address(self, paragraph: _Paragraph, address: str) -> None:
         shown = "".join(run.text for run in paragraph.runs[-20:])
-        if address and shown and address.removeprefix("mailto:").rstrip("/") not in shown:
+        if shown and hides(shown, address):
             self._count(len(address))
             last = paragraph.runs[-1]
             paragraph.runs.append(_Run(f" ({address})", last.size, last.bold, last.left_out_as))
@@ -210,32 +207,23 @@ class _Reader:
                 yield from [child] if _name(child) == name else self._within(child, name)
 
     def _table(self, table: Element) -> Iterator[Piece]:
-        rows = [
-            (row, [(cell.find(W + "tcPr"), list(self.pieces(cell))) for cell in self._within(row, "tc")])
-            for row in self._within(table, "tr")
-        ]
-        if all(len(cells) <= 1 for _, cells in rows):  # A frame around text
-            yield from (piece for _, cells in rows for _, pieces in cells for piece in pieces)
-            return
-        grid: Grid = []
-        for row, cells in rows:
-            texts = [""] * min(whole(value(row.find(W + "trPr"), "gridBefore")), MAX_TABLE_COLUMNS)
-            for properties, pieces in cells:
-                text = _flat(pieces)
-                if (
-                    not text
-                    and value(properties, "vMerge") in ("", "continue")
-                    and grid
-                    and len(grid[-1]) > len(texts)
-                ):
-                    self._count(len(text := grid[-1][len(texts)]))
-                texts += [text] + [""] * (min(whole(value(properties, "gridSpan"), 1), MAX_TABLE_COLUMNS) - 1)
-                if len(texts) > MAX_TABLE_COLUMNS:
-                    break  # The outline refuses a row this wide
-            self._counts["cells"] += len(texts)
-            check_size(self._counts["cells"], 0)
-            grid.append(texts)
-        yield grid
+        rows: list[list[list[Piece]]] = []
+        for row in self._within(table, "tr"):
+            skipped = whole(value(row.find(W + "trPr"), "gridBefore"))
+            cells: list[list[Piece]] = [[]] * min(skipped, MAX_TABLE_COLUMNS)
+            for cell in self._within(row, "tc"):
+                properties, pieces = cell.find(W + "tcPr"), list(self.pieces(cell))
+                if not pieces and value(properties, "vMerge") in ("", "continue") and rows:
+                    pieces = next(iter(rows[-1][len(cells) :]), [])
+                    self._count(len(flat(pieces)))
+                cells += [pieces] + [[]] * (
+                    min(whole(value(properties, "gridSpan"), 1), MAX_TABLE_COLUMNS) - 1
+                )
+                self._counts["cells"] += 1
+                check_size(self._counts["cells"] + len(cells), 0)
+            self._counts["cells"] += cells.count([])
+            rows.append(cells)
+        return table_pieces(rows)
 
 
 def _passage(runs: list[_Run], label: str, settings: Settings) -> Passage:
@@ -252,16 +240,6 @@ def _passage(runs: list[_Run], label: str, settings: Settings) -> Passage:
     worded = [run for run in runs if run.size and re.search(r"[^\W¹²³⁰⁴-⁹]", run.text)] or runs
     size, bold = min(run.size for run in worded), all(run.bold for run in worded)
     return Passage(text, label, indent, size, bold, in_contents="contents" in settings)
-
-
-def _flat(pieces: list[Piece]) -> str:
-    """A cell's or a note's content on one line."""
-    return " ".join(
-        f"{piece.label} {piece.text}".strip()
-        if isinstance(piece, Passage)
-        else " ".join(" | ".join(filter(None, row)) for row in piece)
-        for piece in pieces
-    )
 
 
 def _plain(element: Element) -> str:

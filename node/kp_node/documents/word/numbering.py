@@ -10,17 +10,12 @@ from kp_node.documents.labels import CHOSUNG, CIRCLED, GANADA, LETTERS, roman
 from kp_node.documents.word.archive import W, WordFile, value, whole
 from kp_node.documents.word.styles import Settings, settings_of
 
-_ALPHABETS = {
-    "lowerLetter": LETTERS,
-    "upperLetter": LETTERS.upper(),
-    "ganada": GANADA,
-    "chosung": CHOSUNG,
-}
+_ALPHABETS = {"lowerLetter": LETTERS, "upperLetter": LETTERS.upper(), "ganada": GANADA, "chosung": CHOSUNG}
 
 
 class Numbering:
     def __init__(self, file: WordFile) -> None:
-        schemes = {s.get(W + "abstractNumId"): s for s in file.elements("numbering", "abstractNum")}
+        schemes = {s.get(W + "abstractNumId"): s for s in file.elements(W + "abstractNum")}
         by_style = {value(scheme, "styleLink"): key for key, scheme in schemes.items()}
         levels = {key: _by_depth(scheme, "lvl") for key, scheme in schemes.items()}
         self._levels: dict[str, dict[int, Element]] = {}
@@ -28,7 +23,7 @@ class Numbering:
         self._counts: dict[str, dict[int, int]] = {}
         # Lists of one scheme count on from each other, unless one overrides its start.
         shared: dict[str | None, dict[int, int]] = defaultdict(dict)
-        for instance in file.elements("numbering", "num"):
+        for instance in file.elements(W + "num"):
             key, scheme = instance.get(W + "numId", ""), value(instance, "abstractNumId")
             if linked := value(schemes.get(scheme), "numStyleLink"):
                 scheme = by_style.get(linked)

@@ -11,45 +11,22 @@ Settings = dict[str, str]
 
 _HEADING = re.compile(r"(?:heading|제목|개요|überschrift|titre|título|titolo|見出し|标题|標題) ?([1-9])")
 _CONTENTS = re.compile(r"(?:toc|목차|contents) ?(?:[1-9]|heading|제목)")
-_WANTED = {
-    W + name: name
-    for name in (
-        "b",
-        "sz",
-        "vanish",
-        "strike",
-        "dstrike",
-        "vertAlign",
-        "color",
-        "highlight",
-        "outlineLvl",
-        "pStyle",
-        "rStyle",
-        "numId",
-        "ilvl",
-    )
-}
+_INDENTS = {"left": "left", "start": "left", "hanging": "hanging", "firstLine": "first"}
 
 
 def settings_of(properties: Element | None) -> Settings:
     """What a w:pPr or w:rPr sets itself."""
     found: Settings = {}
     for child in () if properties is None else properties:
-        if name := _WANTED.get(child.tag):
-            found[name] = child.get(W + "val", "1")
-        elif child.tag == W + "shd" and child.get(W + "fill", "auto").upper() not in ("AUTO", "FFFFFF"):
-            found["highlight"] = "1"
-        elif child.tag == W + "numPr":
-            found |= settings_of(child)
-        elif child.tag == W + "ind":
-            for side, name in (
-                ("left", "left"),
-                ("start", "left"),
-                ("hanging", "hanging"),
-                ("firstLine", "first"),
-            ):
-                if (twips := child.get(W + side)) is not None:
-                    found[name] = twips
+        match name := str(child.tag).removeprefix(W):
+            case "shd" if child.get(W + "fill", "auto").upper() not in ("AUTO", "FFFFFF"):
+                found["highlight"] = "1"
+            case "numPr":
+                found |= settings_of(child)
+            case "ind":
+                found |= {key: twips for side, key in _INDENTS.items() if (twips := child.get(W + side))}
+            case _:
+                found[name] = child.get(W + "val", "1")
     return found
 
 
@@ -65,19 +42,13 @@ def indent_of(settings: Settings) -> float:
 
 class Styles:
     def __init__(self, file: WordFile) -> None:
-        self._styles = {style.get(W + "styleId", ""): style for style in file.elements("styles", "style")}
+        self._styles = {style.get(W + "styleId", ""): style for style in file.elements(W + "style")}
         self._resolved: dict[str, Settings] = {}
         self._defaults: Settings = {"sz": "20"}
-        for defaults in file.elements("styles", "docDefaults"):
+        for defaults in file.elements(W + "docDefaults"):
             self._defaults |= settings_of(defaults.find(f"{W}rPrDefault/{W}rPr"))
-        self._normal = next(
-            (
-                key
-                for key, style in self._styles.items()
-                if style.get(W + "type") == "paragraph" and style.get(W + "default") in ("1", "true")
-            ),
-            "",
-        )
+        default = (key for key, style in self._styles.items() if style.get(W + "default") in ("1", "true"))
+        self._normal = next((key for key in default if self._styles[key].get(W + "type") == "paragraph"), "")
 
     def of_paragraph(self, style: str | None) -> Settings:
         return self._defaults | self.inherited(style if style and style in self._styles else self._normal)

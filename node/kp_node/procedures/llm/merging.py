@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from kp_node.documents.coverage import missing_text
 from kp_node.documents.document import ParseResult, quoted
-from kp_node.documents.extraction import ExtractionResult
-from kp_node.documents.outline import title_heading
+from kp_node.documents.extraction import ExtractionResult, unique
+from kp_node.documents.titles import title_heading
 from kp_node.procedures.llm.draft import Draft, DraftNode
 from kp_proto.errors import ProtocolError
 from kp_proto.units import GENERAL_DOMAIN, Condition, DecisionNode, ToolSuggestion
@@ -71,16 +71,8 @@ def _node(draft: DraftNode) -> DecisionNode:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """A repeated name becomes "name (2)", so that neither entry is lost."""
-    taken: dict[str, None] = {}
-    counts: Counter[str] = Counter()
-    for name in names:
-        candidate = name
-        while candidate in taken:
-            counts[name] += 1
-            candidate = f"{name} ({counts[name] + 1})"
-        taken[candidate] = None
-    return list(taken)
+    taken: Counter[str] = Counter()
+    return [unique(name, taken) for name in names]
 
 
 def _added(text: str, draft: Draft) -> Iterator[str]:
