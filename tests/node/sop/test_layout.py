@@ -18,6 +18,8 @@ PLACES = st.tuples(
     st.sampled_from(["{}", "1. {}", "{} wraps-", "- {}", "1 {}", "{} " + "long " * 12]),
     st.booleans(),
 )
+# A letter that is printed over itself is read once, since some programs make bold text that way.
+PAGE = st.lists(PLACES, min_size=1, max_size=20, unique_by=lambda place: place[:2])
 
 
 def test_lists_of_one_scheme_count_on_until_one_restarts():
@@ -67,7 +69,7 @@ def test_a_wrapped_line_is_no_step_and_keeps_only_a_real_hyphen():
 
 
 @settings(max_examples=150, derandomize=True, deadline=None)
-@given(st.lists(st.lists(PLACES, min_size=1, max_size=20), min_size=1, max_size=3))
+@given(st.lists(PAGE, min_size=1, max_size=3))
 def test_no_word_of_a_pdf_is_lost_wherever_it_stands(pages):
     drawn, names = [], {"w0x"}
     for page in pages:

@@ -65,6 +65,7 @@ REFUSED = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", REFUSED)
 def test_refusal_names_the_cause(case):
     parse, content, cause = REFUSED[case]
