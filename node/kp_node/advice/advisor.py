@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.advice.local import LocalModel
+from kp_node.advice.local import HeldOut, LocalModel
 from kp_node.advice.mixing import Pair
 from kp_node.advice.shared import MappedModel, SharedModel
 from kp_node.advice.shortlists import CalledChances
@@ -26,6 +26,7 @@ ModelChoice = Literal["shared", "local", "both"]
 
 _NAMED_WEIGHT = 10  # Of the cue that the dialogue names a tool, when nothing has been learned
 _FITTING = 0.15  # In new work, a tool is offered if its definition alone gives it this chance
+_FAMILIAR_FACTOR = 3  # How much more a familiar question asks of a tool that only the shared model suggests
 _UNSURE_WHEN_DONE = 0.8  # How much the temperature rises with the chance of a reply
 
 
@@ -121,9 +122,9 @@ class Advisor:
     def answer(
         self, asked: Asked, model: ModelChoice = "both", coverage: float = DEFAULT_COVERAGE
     ) -> list[Advice]:
-        prediction, familiarity, thresholds = self._predict(asked, model, coverage)
+        prediction, familiarity, likely = self._predict(asked, model, coverage)
         chances, count = prediction.probabilities, len(familiarity)
-        offered = (chances >= thresholds[:, None]) | self._fitting(asked.own, familiarity, coverage)
+        offered = likely | self._fitting(asked.own, familiarity, coverage)
         order = np.argsort(-chances, axis=1)
         replies = np.zeros(count, np.float32) if prediction.replies is None else prediction.replies
         # An agent that calls when it seems to have finished is harder to predict.
@@ -155,8 +156,8 @@ class Advisor:
 
     def _predict(
         self, asked: Asked, model: ModelChoice, coverage: float
-    ) -> tuple[Prediction, Matrix, Matrix]:
-        """With each question's familiarity, and the chance from which a tool is on its shortlist."""
+    ) -> tuple[Prediction, Matrix, NDArray[np.bool_]]:
+        """With each question's familiarity, and the tools that are likely enough for its shortlist."""
         local, shared = self._local, self._shared
 
         def threshold(measured: str) -> float:
@@ -169,15 +170,20 @@ class Advisor:
         if shared is None or model == "local" or (model == "both" and local.mix.local_only):
             # Outside the work that it knows, a local model is confidently wrong.
             resemblance = local.experience.resemblance(nearest)
-            return ours, resemblance, threshold("local") * local.experience.trust(resemblance, ours)
+            thresholds = threshold("local") * local.experience.trust(resemblance, ours)
+            return ours, resemblance, ours.probabilities >= thresholds[:, None]
         theirs = local.calibration.apply(shared.predict(asked.mapped, ours))
         pair = Pair.of(ours, theirs, shared.lacking, local.experience, nearest)
         familiarity = pair.familiarity
         if model == "shared":
-            return theirs, familiarity, np.full_like(familiarity, threshold("shared"))
-        # The shared model fares alike on this node's work and on others', so its threshold serves new work.
-        thresholds = threshold("both") ** familiarity * threshold("shared") ** (1 - familiarity)
-        return local.mix.apply(pair), familiarity, thresholds
+            return theirs, familiarity, theirs.probabilities >= threshold("shared")
+        # The shared model fares about alike on this node's work and on others', so its threshold serves new
+        # work. Such work can look familiar, so what that model finds likely is offered in any case.
+        mixed, weight = local.mix.apply(pair), familiarity[:, None]
+        for_new_work = threshold("shared") * _caution(local.held_out)
+        offered = mixed.probabilities >= threshold("both") ** weight * for_new_work ** (1 - weight)
+        offered |= theirs.probabilities >= for_new_work * (1 + _FAMILIAR_FACTOR * weight)
+        return mixed, familiarity, offered
 
     def _fitting(self, questions: Questions, familiarity: Matrix, coverage: float) -> NDArray[np.bool_]:
         """Tools whose definitions fit a new kind of question, which no member may have done before."""
@@ -187,6 +193,12 @@ class Advisor:
             1 - coverage
         )
         return fitting
+
+
+def _caution(held_out: HeldOut | None) -> float:
+    """Lowers the threshold of a shared model that trails the local one: it has learned some work badly."""
+    behind = held_out.local - held_out.shared if held_out and held_out.shared is not None else 0
+    return min(1, max(0.3, 1.25 - 5 * behind))
 
 
 def _joined(asked: Sequence[Asked]) -> Asked:

@@ -10,13 +10,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from kp_node.learning.features import FAILED_WEIGHT, Table
+from kp_node.learning.features import Table
 from kp_node.learning.prediction import Matrix, Prediction, sigmoid
 
 ENOUGH_CONVERSATIONS = 20
 
 _USUAL_TEMPERATURE, _TEMPERATURES = 1.3, np.geomspace(0.6, 4, 20)
 _PRIOR_EXAMPLES = 5  # How firmly the temperature is held at the usual one
+_FAILED_WEIGHT = 0.3
 _LEAST_CHANCE = 1e-5  # So that one stray call cannot decide a fit
 _SIGNIFICANT = 1.64  # Standard errors, for a one-sided test at 5%
 _USEFUL_AREA = 0.7
@@ -83,7 +84,7 @@ def hits(prediction: Prediction, table: Table) -> Matrix:
 def log_likelihood(prediction: Prediction, table: Table) -> float:
     """Of the calls that were made. Those of failed runs count for less, since good advice is what worked."""
     chances = np.vecdot(prediction.probabilities, table.answers) + _LEAST_CHANCE
-    return float(np.where(table.outcomes > 0, FAILED_WEIGHT, 1) @ np.log(chances))
+    return float(np.where(table.outcomes > 0, _FAILED_WEIGHT, 1) @ np.log(chances))
 
 
 def fit_temperature(prediction: Prediction, table: Table, usual: float) -> float:

@@ -12,8 +12,8 @@ from kp_node.advice.calibration import ENOUGH_CONVERSATIONS
 from kp_node.learning.features import Table
 from kp_node.learning.prediction import Matrix, Prediction
 
-_LEAST_MISSES = 4  # A threshold rests on at least so many held-out calls below it
-_TAIL = 0.7  # Below those, misses fall about as the threshold to this power
+_LEAST_MISSES = 3  # A threshold rests on at least so many held-out calls below it
+_TAIL = 0.8  # Below those, misses fall about as the threshold to this power
 
 
 class CalledChances(NamedTuple):

@@ -1,6 +1,7 @@
 """Asking for advice."""
 
 import json
+import math
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -36,5 +37,7 @@ def advise(
     """For each conversation, print the tools to offer next, and the chances of a reply and of failure."""
     from kp_node.advice.questions import answer_file
 
+    if math.isnan(coverage):
+        raise typer.BadParameter(f"it should be from {MIN_COVERAGE} to 1", param_hint="--coverage")
     for advice in answer_file(open_home(context), skill, file, model.value, coverage):
         print(json.dumps(advice))

@@ -28,7 +28,7 @@ BLOCK_EXAMPLES = 256
 REPLY_EXAMPLES = 16
 """The most decisions of one conversation that train the reply head."""
 
-FAILED_WEIGHT = 0.3
+FAILED_WEIGHT = 0.5
 """What a failed run counts for in learning when to reply. Such runs often stop too soon or too late."""
 
 
