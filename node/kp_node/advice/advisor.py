@@ -27,7 +27,8 @@ ModelChoice = Literal["shared", "local", "both"]
 _NAMED_WEIGHT = 10  # Of the cue that the dialogue names a tool, when nothing has been learned
 _FITTING = 0.15  # In new work, a tool is offered if its definition alone gives it this chance
 _FAMILIAR_FACTOR = 3  # How much more a familiar question asks of a tool that only the shared model suggests
-_UNSURE_WHEN_DONE = 0.8  # How much the temperature rises with the chance of a reply
+_UNLIKELY_CALL = 0.15  # Under this chance of any call, the shortlist shrinks
+_UNSURE_WHEN_DONE = 0.5  # How much the temperature rises with the chance of a reply
 
 
 class Suggestion(NamedTuple):
@@ -171,18 +172,18 @@ class Advisor:
             # Outside the work that it knows, a local model is confidently wrong.
             resemblance = local.experience.resemblance(nearest)
             thresholds = threshold("local") * local.experience.trust(resemblance, ours)
-            return ours, resemblance, ours.probabilities >= thresholds[:, None]
+            return ours, resemblance, _needed(ours) >= thresholds[:, None]
         theirs = local.calibration.apply(shared.predict(asked.mapped, ours))
         pair = Pair.of(ours, theirs, shared.lacking, local.experience, nearest)
         familiarity = pair.familiarity
         if model == "shared":
-            return theirs, familiarity, theirs.probabilities >= threshold("shared")
+            return theirs, familiarity, _needed(theirs) >= threshold("shared")
         # The shared model fares about alike on this node's work and on others', so its threshold serves new
         # work. Such work can look familiar, so what that model finds likely is offered in any case.
         mixed, weight = local.mix.apply(pair), familiarity[:, None]
         for_new_work = threshold("shared") * _caution(local.held_out)
-        offered = mixed.probabilities >= threshold("both") ** weight * for_new_work ** (1 - weight)
-        offered |= theirs.probabilities >= for_new_work * (1 + _FAMILIAR_FACTOR * weight)
+        offered = _needed(mixed) >= threshold("both") ** weight * for_new_work ** (1 - weight)
+        offered |= _needed(theirs) >= for_new_work * (1 + _FAMILIAR_FACTOR * weight)
         return mixed, familiarity, offered
 
     def _fitting(self, questions: Questions, familiarity: Matrix, coverage: float) -> NDArray[np.bool_]:
@@ -193,6 +194,19 @@ class Advisor:
             1 - coverage
         )
         return fitting
+
+
+def _needed(prediction: Prediction) -> Matrix:
+    """The tools' chances, lowered where the agent is all but sure to reply.
+
+    There the tool head guesses widely, and an agent's list, which only grows, would keep every guess.
+    """
+    if prediction.replies is None:
+        return prediction.probabilities
+    needed: Matrix = prediction.probabilities * np.minimum(
+        (1 - prediction.replies[:, None]) / _UNLIKELY_CALL, 1
+    )
+    return needed
 
 
 def _caution(held_out: HeldOut | None) -> float:
