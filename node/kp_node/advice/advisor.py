@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.advice.local import HeldOut, LocalModel
+from kp_node.advice.local import LocalModel
 from kp_node.advice.mixing import Pair
 from kp_node.advice.shared import MappedModel, SharedModel
 from kp_node.advice.shortlists import CalledChances
@@ -181,7 +181,7 @@ class Advisor:
         # The shared model fares about alike on this node's work and on others', so its threshold serves new
         # work. Such work can look familiar, so what that model finds likely is offered in any case.
         mixed, weight = local.mix.apply(pair), familiarity[:, None]
-        for_new_work = threshold("shared") * _caution(local.held_out)
+        for_new_work = threshold("shared") * local.mix.caution
         offered = _needed(mixed) >= threshold("both") ** weight * for_new_work ** (1 - weight)
         offered |= _needed(theirs) >= for_new_work * (1 + _FAMILIAR_FACTOR * weight)
         return mixed, familiarity, offered
@@ -207,12 +207,6 @@ def _needed(prediction: Prediction) -> Matrix:
         (1 - prediction.replies[:, None]) / _UNLIKELY_CALL, 1
     )
     return needed
-
-
-def _caution(held_out: HeldOut | None) -> float:
-    """Lowers the threshold of a shared model that trails the local one: it has learned some work badly."""
-    behind = held_out.local - held_out.shared if held_out and held_out.shared is not None else 0
-    return min(1, max(0.3, 1.25 - 5 * behind))
 
 
 def _joined(asked: Sequence[Asked]) -> Asked:

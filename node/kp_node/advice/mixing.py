@@ -16,7 +16,7 @@ _KNOWN_WORK = (0.3, 0.8)  # The resemblance over which a model alone goes from d
 _PLAUSIBLE = 0.1  # The chance of tools used here, at which a question can be fully familiar
 _ENOUGH_CALLS = 10
 _MOST_BY_CHOICE = 0.5  # Other members' work can look familiar, so the share passes this only when it must
-_LARGER_SHARES = (0.6, 0.8, 1.0, 1.5, 3.0)
+_LARGER_SHARES = (0.6, 0.8, 1.0, 1.5, 2.5)
 _TOLERATED_LOSS, _NEAR_BEHIND = 0.01, 0.1  # In accuracy
 _POOR, _USELESS = 0.75, 0.5  # The shared model's accuracy, as a share of the local one's
 
@@ -48,10 +48,14 @@ class Experience:
         """From 0 to 1 for each question."""
         return np.interp(nearest, self.nearness, (0, 1)).astype(np.float32)
 
+    def assurance(self, local: Prediction) -> Matrix:
+        """From 0 to 1: whether the local model's highest logit is as high as it usually is."""
+        assert local.strengths is not None
+        return np.interp(local.strengths, self.strength, (0, 1)).astype(np.float32)
+
     def trust(self, resemblance: Matrix, local: Prediction) -> Matrix:
         """From 0 to 1: how far the local model's own confidence can be believed."""
-        assert local.strengths is not None
-        both = np.interp(resemblance, _KNOWN_WORK, (0, 1)) * np.interp(local.strengths, self.strength, (0, 1))
+        both = np.interp(resemblance, _KNOWN_WORK, (0, 1)) * self.assurance(local)
         return np.asarray(both**4, np.float32)
 
     def scaled_to(self, nearest: Matrix, local: Prediction) -> Self:
@@ -70,6 +74,8 @@ class Pair:
     shared: Prediction
     familiarity: Matrix
     """From 0 to 1 for each question: whether it resembles local work and may need a tool used here."""
+    most: Matrix
+    """The local model's largest share, which passes a half only as far as its own highest logit is usual."""
 
     @classmethod
     def of(
@@ -81,25 +87,34 @@ class Pair:
         nearest: Matrix,
     ) -> Self:
         resemblance, chances = experience.resemblance(nearest), shared.probabilities
+        assurance = experience.assurance(local)
         if lacking.any():
             # The shared model has never seen these tools called, so the local one says how likely they are.
-            ours = local.probabilities * lacking * resemblance[:, None]
+            ours = local.probabilities * lacking * (resemblance * assurance)[:, None] ** 2
             chances = ours + (1 - ours.sum(axis=1, keepdims=True)).clip(min=0) * chances
         plausible = np.minimum(chances @ experience.practice / _PLAUSIBLE, 1)
-        return cls(local, Prediction(chances, shared.replies, shared.risks), resemblance * plausible)
+        most = _MOST_BY_CHOICE + (1 - _MOST_BY_CHOICE) * assurance
+        return cls(local, Prediction(chances, shared.replies, shared.risks), resemblance * plausible, most)
 
 
 @dataclass(frozen=True)
 class Mix:
     share: float = _MOST_BY_CHOICE
-    """The local model's part of an answer is this times the question's familiarity, and at most all of it."""
+    """The local model's part of an answer is this times the question's familiarity, up to `Pair.most`."""
     local_only: bool = False
     """Whether the shared model did so badly here that the node does without it."""
     shared_risk: bool = False
     """Whether the shared model's risks beat chance on this node's traces."""
+    behind: float = 0.0
+    """How far the shared model's accuracy on them trails the local one's."""
+
+    @property
+    def caution(self) -> float:
+        """A factor for the shared model's threshold. One that trails has learned some work badly."""
+        return min(1, max(0.3, 1.25 - 5 * self.behind))
 
     def apply(self, pair: Pair) -> Prediction:
-        local, shared, share = pair.local, pair.shared, np.minimum(self.share * pair.familiarity, 1)
+        local, shared, share = pair.local, pair.shared, np.minimum(self.share * pair.familiarity, pair.most)
         if self.local_only:
             return local
         return Prediction(

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from kp_node.advice.calibration import ENOUGH_CONVERSATIONS, Calibration, Ranking, fit_temperature
+from kp_node.advice.calibration import ENOUGH_CONVERSATIONS, Calibration, Ranking, fit_temperature, hits
 from kp_node.advice.fitting import fit_calls, fit_replies
 from kp_node.advice.local import LocalModel
 from kp_node.advice.mixing import Experience, Pair, choose_mix
@@ -120,7 +120,8 @@ def _measure_shared(
     calibration = Calibration.of(raw[knows], table[knows])
     theirs = calibration.apply(raw)
     pair = Pair.of(trial.local, theirs, shared.lacking, model.experience, trial.nearest)
-    mix = replace(choose_mix(pair, table), shared_risk=Ranking.of(raw, table).beats_chance)
+    behind = float(hits(trial.local, table).mean() - hits(theirs, table).mean())
+    mix = replace(choose_mix(pair, table), shared_risk=Ranking.of(raw, table).beats_chance, behind=behind)
     predictions = {"local": trial.local, "shared": theirs, "both": mix.apply(pair)}
     return replace(
         model,
