@@ -52,6 +52,11 @@ def evaluate_alone(encoder: Encoder, logs: Sequence[Conversation], declared: Seq
             f"it takes {LEAST_CONVERSATIONS} conversations that call tools, to learn from most and score the "
             f"rest, and these logs hold {len(logs)}: add more files"
         )
+    called = set().union(*map(tools_called, logs))
+    if declared and called.isdisjoint(tool.name for tool in declared):
+        raise ValidationError(
+            f"--tools defines none of the tools that the logs call, such as {min(called)!r}"
+        )
     held, tools = hold_out(dict(enumerate(logs))), Tools.of(declared, logs)
     earlier = [conversation for number, conversation in enumerate(logs) if number not in held]
     scorer = Scorer(encoder, tools, earlier[-MAX_LOCAL_UNITS:], None)

@@ -68,16 +68,20 @@ class Comparison:
 
     advised: Sample
     withheld: Sample
+    is_rate: bool = False
 
     @property
     def effect(self) -> Interval | None:
-        return difference(self.advised, self.withheld, ERROR_RATE)
+        found = difference(self.advised, self.withheld, ERROR_RATE)
+        if found and self.is_rate:
+            return Interval(found.estimate, max(found.low, -1), min(found.high, 1))
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         effect = self.effect
         arms = {
             name: {"conversations": arm.size, "mean": arm.mean if arm.size else None}
-            for name, arm in vars(self).items()
+            for name, arm in (("advised", self.advised), ("withheld", self.withheld))
         }
         return arms | {"effect": effect and effect._asdict(), "shown": bool(effect and effect.excludes_zero)}
 
@@ -113,7 +117,10 @@ def findings_of(home: Home, experiment: Experiment) -> Findings:
         conversations[arm] += 1
         for name, value in json.loads(results).items():
             samples[name, arm] = samples[name, arm].plus(value)
-    measures = {name: Comparison(samples[name, "advised"], samples[name, "withheld"]) for name in MEASURES}
+    measures = {
+        name: Comparison(samples[name, "advised"], samples[name, "withheld"], name == "success")
+        for name in MEASURES
+    }
     return Findings(experiment, conversations, measures)
 
 

@@ -18,7 +18,7 @@ ENOUGH_TO_COMPARE = 30
 _STANDARD_ERRORS = 2.58  # For 99%, since the answer rests on several comparisons
 _TOLERATED_MISSES = 0.01  # A shorter list is no gain if it holds the tool less often by more than this
 
-Answer = Literal["yes", "no", "no gain so far", "not known"]
+Answer = Literal["yes", "partly", "no", "no gain so far", "not known"]
 
 
 @dataclass(frozen=True)
@@ -60,20 +60,22 @@ class Work:
             _gain(scored, lambda score, tally: (-tally.sent, score.untrimmed)),
         )
 
-    def gain(self) -> str | None:
-        """What joining has clearly improved, if anything."""
-        alone, joined = self.alone, self.joined
-        if not (joined and self.accuracy_gain and self.tokens_saved_gain) or self.accuracy_gain.high < 0:
-            return None
-        found = []
-        if self.accuracy_gain.low > 0:
-            found.append(self.accuracies())
+    def changes(self) -> tuple[list[str], list[str]]:
+        """What joining has clearly made better, and what worse."""
+        alone, joined, better, worse = self.alone, self.joined, list[str](), list[str]()
+        if not (joined and self.accuracy_gain and self.tokens_saved_gain):
+            return better, worse
+        if self.accuracy_gain.excludes_zero:
+            (better if self.accuracy_gain.estimate > 0 else worse).append(self.accuracies())
+        savings = (
+            f"shortlists saved {joined.tokens_saved:.0%} of the tool definitions in prompts, "
+            f"against {alone.tokens_saved:.0%} alone"
+        )
         if self.tokens_saved_gain.low > 0 and joined.coverage >= alone.coverage - _TOLERATED_MISSES:
-            found.append(
-                f"shortlists saved {joined.tokens_saved:.0%} of the tool definitions in prompts, "
-                f"against {alone.tokens_saved:.0%} alone"
-            )
-        return ", and ".join(found) or None
+            better.append(savings)
+        if self.tokens_saved_gain.high < 0 and alone.coverage >= joined.coverage - _TOLERATED_MISSES:
+            worse.append(savings)
+        return better, worse
 
     def accuracies(self) -> str:
         assert self.joined
@@ -133,20 +135,23 @@ class Scorecard:
                 f"It takes {ENOUGH_TO_COMPARE} conversations that the shared model has not trained on, "
                 "such as those that arrive after a training cycle."
             )
-        if whole.accuracy_gain.high < 0:
-            return "no", f"With the shared model, {whole.accuracies()}."
-        if gain := whole.gain():
-            return "yes", f"With the shared model, {gain}."
-        if new and (gain := new.gain()):
-            return "yes", f"On work that was new to you, {gain}. Over all your work the gain is not clear."
-        reason = f"With the shared model, {whole.accuracies()}, which is within chance."
+        better, worse = (", and ".join(changes) for changes in whole.changes())
+        opening = "With the shared model"
+        if not better and new and (better := ", and ".join(new.changes()[0])):
+            opening = "On work that was new to you"
+        if better and worse:
+            return "partly", f"{opening}, {better}. But over all your work, {worse}."
+        if better:
+            return "yes", f"{opening}, {better}."
+        answer: Answer = "no" if worse else "no gain so far"
+        reason = f"{opening}, {worse or whole.accuracies() + ', which is within chance'}."
         if not (new and new.accuracy_gain):
             reason += (
                 " A shared model helps most with work that you have not done before, and too little of that"
                 f" has come to measure ({new.conversations if new else 0} of {whole.conversations:,}"
                 " conversations)."
             )
-        return "no gain so far", reason
+        return answer, reason
 
     def to_dict(self) -> dict[str, Any]:
         def fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

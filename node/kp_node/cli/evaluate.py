@@ -89,6 +89,8 @@ def _of_node(context: typer.Context, skill: str | None) -> list["Scorecard"]:
 
 
 def _print(card: "Scorecard") -> None:
+    from kp_node.advice.scorecards import ENOUGH_TO_COMPARE
+
     whole = card.work["all"]
     best = whole.joined or whole.alone
     tokens = f" (all of them take about {card.definition_tokens:,} tokens)" if card.definition_tokens else ""
@@ -118,8 +120,10 @@ def _print(card: "Scorecard") -> None:
         "scored. Failed ones are not scored. New work is unlike what it learned from."
     ]
     if not card.definition_tokens:
-        notes.append("The tools' definitions are unknown, so each counts alike.")
-        notes.append("" if card.skill else "Give them with --tools FILE.")
+        remedy = "add a tools.json to the skill" if card.skill else "give them with --tools FILE"
+        notes.append(f"The tools' definitions are unknown, so each counts alike: {remedy}.")
+    if whole.conversations < ENOUGH_TO_COMPARE:
+        notes.append(f"Only {whole.conversations} could be scored, so these figures are rough.")
     if best.list_size > card.tools / 2:
         notes.append("The list stays long while the model is unsure; more conversations usually shorten it.")
     _paragraph(" ".join(notes))

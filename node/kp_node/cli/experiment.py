@@ -96,7 +96,7 @@ def _row(name: str, comparison: "Comparison") -> list[str]:
     row += [f"{scale * arm.mean:,.{places}f}{unit}" if arm.size else "-" for arm in arms]
     if not (effect := comparison.effect):
         return [*row, "-", "-", "too few to tell"]
-    estimate, low, high = (f"{scale * value:+,.{places}f}" for value in effect)
+    estimate, low, high = (f"{scale * value:+z,.{places}f}" for value in effect)
     finding = "higher" if effect.low > 0 else "lower" if effect.high < 0 else "none shown"
     return [*row, estimate, f"{low} to {high}", finding]
 

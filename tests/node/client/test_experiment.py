@@ -66,8 +66,7 @@ def test_a_planted_effect_is_found_and_no_other(node, client, traces, ask):
     assert [name for name, measure in report["measures"].items() if measure["shown"]] == ["success"]
     assert report["measures"]["success"]["effect"]["low"] > 0
     assert report["measures"]["tokens"]["withheld"]["mean"] == 214
-    print(shown := kp_node(home, "experiment").stdout)
-    assert "higher" in shown
+    assert "higher" in kp_node(home, "experiment").stdout
 
     forget(node.home, conversation_id="ticket-0")
     assert enrolled(node) == before + CONVERSATIONS - 1

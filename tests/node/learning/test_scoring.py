@@ -121,6 +121,8 @@ def some(count, alone, joined, *, is_new=False, sent=20, covered=4):
             "too little of that has come to measure (0 of 40",
         ),
         (some(40, 3, 3, sent=10), "yes", "saved 75% of the tool definitions in prompts, against 50%"),
+        (some(40, 3, 2, sent=10), "partly", "But over all your work, the first suggestion was right 50.0%"),
+        (some(40, 3, 3, sent=30), "no", "saved 25% of the tool definitions"),
         (some(40, 3, 3, sent=10, covered=3), "no gain so far", "within chance"),
         (some(300, 2, 4) + some(300, 4, 2) + some(30, 1, 3, is_new=True), "yes", "On work that was new"),
     ],
