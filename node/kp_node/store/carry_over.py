@@ -7,6 +7,7 @@ from kp_node.base.keys import Keys
 from kp_node.base.policy import Policy
 from kp_node.store import erased_traces, levels, privacy_units
 from kp_node.store.privacy_units import IN_USE
+from kp_proto.clock import timestamp
 from kp_proto.levels import Label, PrivacyLevel, Visibility
 from kp_proto.limits import MAX_DELTA, MAX_EPSILON
 from kp_runtime.database import Database
@@ -89,8 +90,9 @@ def decisions(restored: Database, replaced: Database) -> None:
 
 
 def cancel_permissions(restored: Database) -> None:
-    """An approval or a console session may have been ended since the backup, or acted on."""
+    """An approval, console session or experiment may have been ended since the backup, or acted on."""
     restored.execute("DELETE FROM approvals WHERE NOT sent")
+    restored.execute("UPDATE experiments SET stopped_at = ? WHERE stopped_at IS NULL", (timestamp(),))
     restored.execute("DELETE FROM console_codes")
     restored.execute("DELETE FROM console_sessions")
 

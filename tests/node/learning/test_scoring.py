@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kp_node.advice import new_conversations
+from kp_node.advice import evaluation, new_conversations
 from kp_node.advice.new_conversations import score_arrivals, waiting
 from kp_node.advice.scorecards import Scorecard, stored_scorecards
 from kp_node.advice.scoring import Score, Tally, hold_out
@@ -102,6 +102,14 @@ def test_a_task_that_was_run_again_is_held_out_whole():
     ]
     held = hold_out(dict(enumerate(runs)))
     assert (len(held), len({number // 4 for number in held})) == (40, 10)
+
+
+def test_reading_stops_once_there_are_enough_logs(home, tmp_path, monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_EVALUATED_TRACES", 100)
+    monkeypatch.setattr(evaluation, "_PROCESSES", 1)
+    files, warnings = [write_lines(tmp_path / batch, logs(110, batch=batch)) for batch in "abc"], []
+    assert 100 <= len(evaluation.read_logs(home, files, warnings.append)) <= 440
+    assert "which is enough" in warnings[0]
 
 
 def some(count, alone, joined, *, is_new=False, sent=20, covered=4):

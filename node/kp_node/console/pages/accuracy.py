@@ -10,9 +10,12 @@ from kp_node.store import experiments
 
 def show(visit: Visit) -> Response:
     db = visit.home.db
+    cards, installed = stored_scorecards(db), visit.home.skills().installed
+    if not visit.may("GET", "/traces"):  # The name of a skill that is not installed came from a trace.
+        cards = [card for card in cards if card.skill in installed]
     return visit.page(
         "accuracy",
-        cards=stored_scorecards(db),
+        cards=cards,
         least=LEAST_CONVERSATIONS,
         running=[each for each in experiments.listing(db) if not each.stopped_at],
     )
