@@ -30,7 +30,11 @@ lint: setup proto-check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-.PHONY: bench
+# Both build the public data sets in build/data, unless BENCH_DATA names another folder.
+.PHONY: bench bench-data
+bench-data: setup
+	$(BIN)/python -m benchmarks.datasets
+
 bench: setup
 	$(BIN)/pip install --quiet --constraint requirements.lock --requirement benchmarks/requirements.lock
 	$(BIN)/python -m benchmarks.peers $(PARTS)

@@ -1,1 +1,7 @@
-"""A regular package, so that the `benchmarks` package that Opacus installs cannot shadow it."""
+"""Measurements of the product. README.md in this folder lists them."""
+
+import os
+
+import kp_runtime.telemetry  # noqa: F401
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -14,13 +14,26 @@ from statistics import median
 
 import httpx
 
+from benchmarks.datasets.source import call, result, said
+from benchmarks.splits import write_lines
 from kp_node.base import ports
 from kp_node.home import Home
 from kp_node.store import api_keys
-from tests.builders import chat_log, write_lines
-from tests.programs import command_of, wait_until
 
 CALLS = 21
+
+
+def chat_log(id_):
+    messages = [
+        said("user", "Please book a table for two"),
+        call("call_1", "book", {}),
+        result("call_1", "Booked"),
+    ]
+    return {"id": id_, "success": True, "messages": messages}
+
+
+def command_of(home, *arguments):
+    return [Path(sys.executable).with_name("kp-node"), "--home", home.path, *arguments]
 
 
 def time_commands(home, skill, scratch):
@@ -41,18 +54,19 @@ def time_commands(home, skill, scratch):
         ("backup", f"backup {scratch / 'backup.tar'}"),
     ):
         start = time.perf_counter()
-        subprocess.run(
-            command_of("kp-node", home.path, *command.split()), stdout=subprocess.DEVNULL, check=True
-        )
+        subprocess.run(command_of(home, *command.split()), stdout=subprocess.DEVNULL, check=True)
         yield label, time.perf_counter() - start
 
 
 def time_calls(home, skill):
     headers = {"authorization": f"Bearer {api_keys.create(home.db, 'benchmark', skill)}"}
     start = time.perf_counter()
-    with subprocess.Popen(command_of("kp-node", home.path, "run", "--port", 0, "--grpc-port", 0)) as daemon:
+    with subprocess.Popen(command_of(home, "run", "--port", "0", "--grpc-port", "0")) as daemon:
         try:
-            url = wait_until(lambda: ports.read(home.path))["url"]
+            while not (listening := ports.read(home.path)):
+                assert daemon.poll() is None
+                time.sleep(0.01)
+            url = listening["url"]
             with httpx.Client(base_url=url, headers=headers, timeout=120, trust_env=False) as client:
                 client.get("/health")
                 yield "run, until ready", time.perf_counter() - start

@@ -1,8 +1,9 @@
 """What a cycle publishes when one of its members is killed early, through the real commands alone.
 
-    python benchmarks/lost_member.py SPLIT SCORE.py [--programs DIR] [--scenario NAME]...
+    python -m benchmarks.lost_member SPLIT [--programs DIR] [--scenario NAME]...
 
-SPLIT has three organisations. Each scenario starts from the same stored traces:
+SPLIT is from `python -m benchmarks.splits workbench SPLIT --orgs 3`.
+Each scenario starts from the same stored traces:
 
     whole      nothing fails
     restarted  a member is killed after round --after, and started again at once
@@ -26,6 +27,8 @@ from contextlib import ExitStack
 from itertools import permutations
 from pathlib import Path
 from typing import Any
+
+from benchmarks.scoring import top1_of_output
 
 SCENARIOS = ("whole", "restarted", "late")
 HUB = "coordinator"
@@ -107,14 +110,11 @@ class Federation:
     def score(self, skill: str) -> Any:
         if not self.ask(HUB, "models", "list")[0]["version"]:
             return None
-        name, split, advice = next(iter(self.logs)), self.options.split, self.folder / "advice.jsonl"
+        name, split = next(iter(self.logs)), self.options.split
         version = self.ask(HUB, "models", "list")[0]["version"]
         wait_until(lambda: self.ask(name, "status")["shared_models"] == {skill: version})
         question = ("advise", split / "questions.jsonl", "--skill", skill, "--model", "shared")
-        advice.write_bytes(self.run(name, *question))
-        return json.loads(subprocess.check_output([sys.executable, self.options.scorer, split, advice]))[
-            "top1"
-        ]
+        return top1_of_output(split, self.run(name, *question))
 
 
 def wait_until(ready: Callable[[], object]) -> None:
@@ -128,7 +128,6 @@ def wait_until(ready: Callable[[], object]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("split", type=Path)
-    parser.add_argument("scorer", type=Path)
     parser.add_argument("--programs", type=Path, default=Path(sys.executable).parent)
     parser.add_argument("--scenario", action="append", choices=SCENARIOS)
     parser.add_argument("--after", type=int, default=1, help="the round after which the member is killed")

@@ -1,7 +1,8 @@
 """Thirty days of a federation on a nightly schedule, with the real programs. Only the clock is simulated.
 
-    python benchmarks/over_time.py SPLIT SCORE.py [--backlog DAYS]
+    python -m benchmarks.over_time SPLIT [--backlog DAYS]
 
+SPLIT is from `python -m benchmarks.splits`, of a set whose members have the same tool names.
 Each day every node ingests a thirtieth of its runs, and each night the coordinator's own slot logic is
 given that night's time. Every published model is scored through `kp-node advise --model shared`.
 With a backlog, the schedule starts on that night. Prints one JSON object: `top1` is the model's on the
@@ -20,8 +21,8 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise, permutations
 from pathlib import Path
-from typing import Any
 
+from benchmarks.scoring import top1_of_output
 from kp_coordinator.base.home import Home as CoordinatorHome
 from kp_coordinator.base.home import initialise
 from kp_coordinator.membership import enrolment
@@ -82,12 +83,11 @@ class Federation:
         self._wait(lambda: all(models.shared_versions(home.db) == wanted for home in self.homes.values()))
         return report
 
-    def score(self, scorer: Path) -> Any:
-        home, advice = next(iter(self.homes.values())), self.folder / "advice.jsonl"
+    def score(self) -> float:
+        home = next(iter(self.homes.values()))
         node = [str(Path(sys.executable).with_name("kp-node")), "--home", str(home.path)]
         question = ["advise", str(self.questions), "--skill", self.skill, "--model", "shared"]
-        advice.write_bytes(subprocess.check_output([*node, *question]))
-        return json.loads(subprocess.check_output([sys.executable, scorer, self.split, advice]))["top1"]
+        return top1_of_output(self.split, subprocess.check_output([*node, *question]))
 
     def _start_coordinator(self, skill: Path) -> CoordinatorHome:
         with free_ports(2) as (rpc, fleet):
@@ -110,7 +110,6 @@ class Federation:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("split", type=Path)
-    parser.add_argument("scorer", type=Path)
     parser.add_argument("--backlog", type=int, default=1, choices=range(1, DAYS + 1), metavar="DAYS")
     parser.add_argument("--epsilon", type=float, default=4)
     parser.add_argument("--seed", type=int, default=0, help="for the order in which runs arrive")
@@ -122,7 +121,7 @@ def main() -> None:
             if day <= DAYS:
                 federation.work(day)
             if day >= arguments.backlog and (report := federation.take_slot(night)):
-                top1 = federation.score(arguments.scorer)
+                top1 = federation.score()
                 cycles.append({"night": day, "top1": top1, "void_rounds": report.void_rounds})
                 print(cycles[-1], file=sys.stderr)
                 if day >= DAYS:

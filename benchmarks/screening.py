@@ -16,10 +16,10 @@ from pathlib import Path
 
 import yaml
 
+from benchmarks.datasets import FOLDER as DATA
 from kp_node.sharing.scrubbing import Scrubbed, scrub_skill
 from kp_proto.errors import SanitizationError
 from kp_proto.screening import screen_text
-from tests.reference import DATA
 
 CASES = Path(__file__).resolve().parents[1] / "tests" / "proto"
 HOSTILE = [
@@ -136,14 +136,14 @@ def main() -> None:
     hostile(screen_text)
     hostile(scrub_body)
     unlabelled_keys()
-    if DATA.is_dir():
+    if (DATA / "skills.tar.gz").exists():
         with tarfile.open(DATA / "skills.tar.gz") as archive:
             files = [archive.extractfile(m) for m in archive if m.name.lower().endswith(".md")]
             skills = [file.read().decode() for file in files if file]
         false_alarms("skills", skills)
         scrubbing_speed(skills)
-        for path in sorted(DATA.glob("runs/*.jsonl.gz")):
-            false_alarms(path.name, messages(path))
+    for path in sorted(DATA.glob("runs/*.jsonl.gz")):
+        false_alarms(path.name, messages(path))
 
 
 if __name__ == "__main__":

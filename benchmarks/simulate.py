@@ -1,8 +1,8 @@
 """Simulate one cycle and the advice that follows, in one process, with the product's own code.
 
-SPLIT holds skill/SKILL.md, orgs/*.jsonl, questions.jsonl, answers.jsonl and finished.jsonl, and may hold
-skill/tools.json. Every node pins the others, and the noise is continuous. Prints a line of JSON for each
-model, with the means over the organisations. Steps of failed runs count only towards `risk_auc`.
+It is the quick way to try a change to the model. SPLIT is from `python -m benchmarks.splits`, of a set whose
+members have the same tool names. Every node pins the others, and the noise is continuous. Prints a line of
+JSON for each model, with the means over the organisations.
 """
 
 import argparse
@@ -10,15 +10,17 @@ import json
 import math
 import tempfile
 from pathlib import Path
-from statistics import mean
 
 import numpy as np
 
+from benchmarks.scoring import means, score
+from benchmarks.splits import read_lines
 from kp_coordinator.training.optimiser import Optimiser
 from kp_node.advice.advisor import Advisor
 from kp_node.advice.shared import SharedModel
 from kp_node.advice.training import train_local
 from kp_node.base.encoder import Encoder, install_encoder
+from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.intake.chat import steps_of, trace_of
 from kp_node.learning.features import examples_of
 from kp_node.learning.gradients import clipped_sum
@@ -33,11 +35,6 @@ RHO = {1: 0.0236, 4: 0.305}
 """The zCDP budget of each ε at δ = 1e-6."""
 
 
-def read_lines(path):
-    with path.open(encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
-
-
 def run_cycle(members, shape, nodes, rho, rounds, generator, start=None):
     """`members` are the examples of all the nodes, in any number of parts."""
     clip = 0.999 * (SIGMA * math.sqrt(2 * rho / rounds * (nodes - 1)) - math.sqrt(shape.update_size))
@@ -48,55 +45,6 @@ def run_cycle(members, shape, nodes, rho, rounds, generator, start=None):
         noise = generator.normal(0, SIGMA * math.sqrt(nodes), shape.update_size)
         optimiser.update(np.rint(clip * signal + noise).astype(np.int64), nodes)
     return optimiser.result()
-
-
-def percent(flags):
-    flags = list(flags)
-    return 100 * sum(flags) / len(flags) if flags else None
-
-
-def says_reply(advice):
-    return advice.reply_probability > advice.probabilities[0]
-
-
-def score(advice, answers, finished, org):
-    good = [pair for pair in zip(advice, answers, strict=True) if pair[1]["success"] is not False]
-    right = np.array([given.names[0] in answer["tools"] for given, answer in good])
-    covered = np.array([set(answer["tools"]) <= set(given.shortlist) for given, answer in good])
-    sizes = np.array([len(given.shortlist) for given, _ in good])
-    own = np.array([answer["org"] == org for _, answer in good])
-    return {
-        "top1": percent(right),
-        "top1_own": percent(right[own]),
-        "top1_unseen": percent(right[~own]),
-        "covered": percent(covered),
-        "covered_own": percent(covered[own]),
-        "shortlist_size": sizes.mean(),
-        "shortlist_size_own": sizes[own].mean() if own.any() else None,
-        "says_reply": percent(says_reply(given) for given, _ in good),
-        "says_reply_when_finished": percent(map(says_reply, finished)),
-        "urges_a_call_when_finished": percent(given.probabilities[0] > 0.5 for given in finished),
-        "calibration": calibration_error([given for given, _ in good], right),
-        "risk_auc": risk_auc(advice, answers),
-    }
-
-
-def risk_auc(advice, answers):
-    risks = np.array([0.5 if given.failure_risk is None else given.failure_risk for given in advice])
-    failed, passed = (risks[[answer["success"] is value for answer in answers]] for value in (False, True))
-    return float(np.sign(failed[:, None] - passed).mean() + 1) / 2 if len(failed) and len(passed) else None
-
-
-def calibration_error(advice, right):
-    """The mean gap, in points, between the first tool's chance given a call and its accuracy, in ten bins."""
-    chances = np.array([given.probabilities[0] / sum(given.probabilities) for given in advice])
-    bins = (10 * chances).astype(int).clip(max=9)
-    return 100 * float(np.abs(np.bincount(bins, chances - right)).sum()) / len(chances)
-
-
-def means(scores):
-    columns = {name: [one[name] for one in scores if one[name] is not None] for name in scores[0]}
-    return {name: round(float(mean(values)), 2) for name, values in columns.items() if values}
 
 
 class Simulation:
@@ -138,7 +86,7 @@ class Simulation:
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", type=Path)
-    parser.add_argument("--encoder", type=Path, required=True, help="a hub model's folder, or a node's")
+    parser.add_argument("--encoder", default="english", help="as for `kp-node init`")
     parser.add_argument("--epsilon", type=int, choices=RHO, default=4)
     parser.add_argument("--rounds", type=int, default=DEFAULT_ROUNDS)
     parser.add_argument("--coverage", type=float, default=DEFAULT_COVERAGE)
@@ -152,7 +100,7 @@ def main():
     generator = np.random.default_rng(args.seed)
     with tempfile.TemporaryDirectory() as folder:
         simulation = Simulation(
-            args.split, Encoder(Path(folder), install_encoder(args.encoder, Path(folder)))
+            args.split, Encoder(Path(folder), install_encoder(locate_encoder(args.encoder), Path(folder)))
         )
         shared, runs = simulation.federate(args.epsilon, args.rounds, generator), simulation.conversations
         if args.poison:

@@ -2,7 +2,5 @@
 
 import os
 
-import kp_runtime.telemetry  # noqa: F401
-
 # A node trains on one thread by default, so every peer gets one too. Child processes inherit this.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")

@@ -1,120 +1,87 @@
-"""Next-tool accuracy with ten organisations, by the reference score tool, as the mean over the split seeds.
+"""Next-tool accuracy, alone and joined, beside Opacus with FedAvg. Figures are means over the members.
 
-The product's cycles run in one process (direct_cycle.py), and one is confirmed with `kp-node demo`. "Alone"
-is the mean of the organisations' local models, and "pooled" the local model of a node that holds every run.
-The default mix is measured on the first seed, as the mean over the organisations that have such questions.
+The shared model is the one that `kp-node demo` trained, and every member is asked about every kind of task.
+The other groups are members that hold a random share of the same runs. A sum of clipped gradients does not
+depend on who holds which run, so they get the same shared model. For the last, its tools' rows are shuffled.
 """
 
-from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
-from statistics import mean
-from typing import Any
+
+import numpy as np
 
 from benchmarks.peers import fedavg
-from benchmarks.peers.direct_cycle import trained_copies
-from benchmarks.peers.federation import kp_node, load, new_home, pin_each_other
+from benchmarks.peers.federation import trained_federation
 from benchmarks.peers.options import Options, side_by_side
-from benchmarks.peers.splits import Json, Split
-from kp_node.advice.advisor import Advisor, Asked, ModelChoice
-from kp_node.advice.advisors import advisor_for
+from benchmarks.scoring import means, score
+from benchmarks.splits import Json, Split, read_lines, reworded
+from kp_node.advice.advisor import Advisor, Asked
+from kp_node.advice.advisors import advisor_for, shared_model
 from kp_node.advice.questions import read_questions
 from kp_node.advice.shared import SharedModel
+from kp_node.advice.training import train_local
 from kp_node.home import Home
+from kp_node.intake.chat import trace_of
+from kp_node.skills.mapping import tools_of
 
-_MIX_EPSILON = 4
+_FEW_RUNS = 50
 
 
 def measure(options: Options) -> Json:
-    cells = [(name, seed) for seed in options.seeds for name in options.sets]
-    jobs = [partial(_through_the_demo, options.reference, *cells[0])]
-    demo, *found = side_by_side(jobs + [partial(_measure, options, *cell) for cell in cells])
-    by_cell = dict(zip(cells, found, strict=True))
-    return {
-        "seeds": options.seeds,
-        "sets": {name: _mean([by_cell[name, seed] for seed in options.seeds]) for name in options.sets},
-        "product_by_seed": {
-            name: {seed: by_cell[name, seed]["product"] for seed in options.seeds} for name in options.sets
-        },
-        "demo": demo | {"in_one_process": found[0]["product"][_MIX_EPSILON]["top1"]},
-    }
+    found = side_by_side(partial(_measure, options, name) for name in options.sets)
+    return {"sets": dict(zip(options.sets, found, strict=True))}
 
 
 class _Exam:
-    def __init__(self, split: Split) -> None:
-        self._split, self._questions = split, list(read_questions(split.questions))
-        self._asked: Asked | None = None
+    """The questions in one wording. Their features take most of the time, so they are made once."""
 
-    def score(self, advisor: Advisor, model: ModelChoice, org: int = 0) -> Json:
-        # Some forty advisors sit the exam, and nearly all the time would go on the same features.
-        self._asked = self._asked or advisor.read(self._questions)
-        advice = [given.to_dict(limit=3) for given in advisor.answer(self._asked, model)]
-        return self._split.score(advice, org)
-
-    def score_home(self, home: Home, model: ModelChoice, org: int = 0) -> Json:
-        return self.score(advisor_for(home, self._split.name, model), model, org)
-
-    def score_each(self, homes: list[Home], model: ModelChoice) -> Json:
-        return dict(_mean([self.score_home(home, model, org) for org, home in enumerate(homes)]))
-
-
-def _measure(options: Options, name: str, seed: int, scratch: Path) -> Json:
-    split = Split.make(options.reference, name, seed, scratch)
-    exam, examples = _Exam(split), split.examples(split.training_runs())
-    pooled = new_home(scratch / "pooled", split.skill)
-    for log in split.logs:
-        load(pooled, name, log)
-    train = partial(trained_copies, _loaded_homes(split, scratch), skill=name, shape=split.shape)
-    trained = {epsilon: train(scratch / str(epsilon), epsilon=epsilon) for epsilon in fedavg.EPSILONS}
-    figures: Json = {"product": {}, "opacus_fedavg": {}, "product_over_opacus": {}}
-    for epsilon, homes in trained.items():
-        weights = fedavg.train(examples, len(homes), epsilon, fedavg.tuned(name, epsilon), seed)
-        peer = exam.score(Advisor(split.encoder, (), SharedModel(split.shape, weights), None), "shared")[
-            "top1"
+    def __init__(self, split: Split, org: int, advisor: Advisor) -> None:
+        folder = split.asked(org)
+        histories = [
+            each for name in ("questions", "finished") for each in read_questions(folder / f"{name}.jsonl")
         ]
-        ours = _headline(exam.score_home(homes[0], "shared"))
-        figures["product"][epsilon], figures["opacus_fedavg"][epsilon] = ours, {"top1": peer}
-        figures["product_over_opacus"][epsilon] = ours["top1"] / peer
+        self._asked: Asked = advisor.read(histories)
+        self._answers = read_lines(folder / "answers.jsonl")
 
-    honest = trained[_MIX_EPSILON]
-    mix = {"local": exam.score_each(honest, "local")}
-    figures |= {"alone": _headline(mix["local"]), "pooled": _headline(exam.score_home(pooled, "local"))}
-    if seed == options.seeds[0]:
-        poisoned = train(scratch / "poisoned", epsilon=_MIX_EPSILON, poisoned=True)
-        for prefix, homes in (("", honest), ("poisoned_", poisoned)):
-            mix[f"{prefix}shared"] = exam.score_each(homes, "shared")
-            mix[f"{prefix}both"] = exam.score_each(homes, "both")
-        figures["mix"] = {
-            key: {"own": got["top1_own"], "others": got["top1_unseen"]} for key, got in mix.items()
-        }
-    return figures
+    def scores(self, advisor: Advisor, org: int | None) -> Json:
+        """`org` is the organisation whose kinds of task count as the member's own."""
+        count, found = len(self._answers), {}
+        for label, model in (("alone", "local"), ("shared", "shared"), ("joined", "both")):
+            advice = advisor.answer(self._asked, model)
+            found[label] = score(advice[:count], self._answers, advice[count:], org)
+        return found
 
 
-def _loaded_homes(split: Split, scratch: Path) -> list[Path]:
-    homes = [new_home(scratch / log.stem, split.skill) for log in split.logs]
-    pin_each_other(homes)
-    for home, log in zip(homes, split.logs, strict=True):
-        load(home, split.name, log)
-        home.db.close()
-    return [home.path for home in homes]
+def _measure(options: Options, name: str) -> Json:
+    split, homes = trained_federation(options, name)
+    exams: dict[int, _Exam] = {}
+    groups: dict[str, list[Json]] = {"own_kinds": [], "same_work": [], "few_runs": [], "poisoned": []}
+    for org, home in enumerate(homes):
+        advisor, wording = advisor_for(home, name, "both"), org % len(split.wordings)
+        exam = exams[wording] = exams.get(wording) or _Exam(split, org, advisor)
+        shared, share = shared_model(home, tools_of(home.db, name)), split.training[org :: len(homes)]
+        assert shared
+        member = partial(_member, split, org, home)
+        groups["own_kinds"].append(exam.scores(advisor, org))
+        groups["same_work"].append(exam.scores(member(share, shared), None))
+        groups["few_runs"].append(exam.scores(member(share[:_FEW_RUNS], shared), None))
+        if org < len(split.wordings):
+            groups["poisoned"].append(exam.scores(member(share, _poisoned(shared)), None))
+    return {
+        "tools": len(split.model),
+        "runs": len(split.training),
+        "opacus_fedavg": fedavg.tuned(split, options.epsilon),
+    } | {group: means(members) for group, members in groups.items()}
 
 
-def _through_the_demo(reference: Path, name: str, seed: int, scratch: Path) -> Json:
-    split, kept = Split.make(reference, name, seed, scratch), scratch / "kept"
-    kp_node("demo", "--from", split.folder, "--epsilon", _MIX_EPSILON, "--keep", kept)
-    advice = kp_node(
-        "--home", kept / "org-00", "advise", split.questions, "--skill", name, "--model", "shared"
-    )
-    return {"set": name, "seed": seed, "epsilon": _MIX_EPSILON, "top1": split.score(advice)["top1"]}
+def _member(split: Split, org: int, home: Home, runs: list[Json], shared: SharedModel) -> Advisor:
+    """One with the tools and the mapping of `home`, and other runs."""
+    tools = tools_of(home.db, split.name).own
+    conversations = [[trace_of(reworded(run, split.wording_of(org)))] for run in runs]
+    return Advisor(home.encoder, tools, shared, train_local(conversations, tools, home.encoder, shared))
 
 
-def _headline(scores: Json) -> Json:
-    return {name: scores[name] for name in ("top1", "risk_auc")}
-
-
-def _mean(figures: Iterable[Any]) -> Any:
-    """The mean of nested figures, key by key, over those that are not None."""
-    known = [figure for figure in figures if figure is not None]
-    if known and isinstance(known[0], dict):
-        return {key: _mean(figure.get(key) for figure in known) for key in known[0]}
-    return mean(known) if known else None
+def _poisoned(shared: SharedModel) -> SharedModel:
+    weights = shared.weights.copy()
+    np.random.default_rng(0).shuffle(shared.shape.rows(weights))
+    return replace(shared, weights=weights)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.peers.federation import federation_of, load, new_home
 from benchmarks.peers.options import Options, in_scratch
-from benchmarks.peers.splits import Json, Split, write_lines
+from benchmarks.splits import Json, write_lines
 from kp_node.daemon.federating import Federating
 from kp_node.home import Home
 
@@ -22,12 +22,12 @@ def measure(options: Options) -> Json:
 
 
 def _measure(options: Options, scratch: Path) -> Json:
-    split = Split.make(options.reference, "star", options.seeds[0], scratch)
-    runs = split.training_runs()
+    split = options.split("star", scratch).write()
+    runs = split.training
     homes = [new_home(scratch / f"org-{number:03}", split.skill) for number in range(options.crowd)]
     for number, home in enumerate(homes):
         load(home, split.name, write_lines(scratch / "share.jsonl", runs[number :: len(homes)]))
-    with federation_of(homes) as federation, ExitStack() as stack:
+    with federation_of(homes, split.skill) as federation, ExitStack() as stack:
         for home in homes:
             home.db.close()
         for first in range(_PROCESSES):
@@ -36,7 +36,7 @@ def _measure(options: Options, scratch: Path) -> Json:
             host.start()
             stack.callback(host.join)
             stack.callback(host.kill)
-        cycle = federation.train(split.skill, _ROUNDS)
+        cycle = federation.train(_ROUNDS)
     return {"nodes": len(homes), "processes": _PROCESSES, "values": split.shape.update_size} | cycle
 
 

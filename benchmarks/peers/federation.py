@@ -1,6 +1,7 @@
 """A real coordinator on loopback, and real homes that join it."""
 
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -11,11 +12,13 @@ from typing import Any
 
 import psutil
 
-from benchmarks.peers.splits import Json
+from benchmarks.peers.options import Options
+from benchmarks.splits import Json, Split
 from kp_coordinator.base.home import initialise
 from kp_coordinator.membership.enrolment import invite
 from kp_node.boundary.encoder_download import locate_encoder
 from kp_node.boundary.enrolment import join
+from kp_node.boundary.sync import sync_once
 from kp_node.demo.processes import Processes, free_ports
 from kp_node.home import Home, create_home
 from kp_node.ingest.loading import ingest
@@ -48,14 +51,25 @@ def pin_each_other(homes: list[Home]) -> None:
                     peers.pin(home.db, peer.path.name, peer.keys.fingerprint, home.keys.fingerprint)
 
 
-def kp_node(*arguments: object) -> list[Any]:
-    """Run a command as a user does, and return each JSON value that it prints."""
+def kp_node(*arguments: object) -> Any:
+    """Run a command as a user does, and return its JSON."""
     command = [str(Path(sys.executable).with_name("kp-node")), *map(str, arguments), "--json"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     if done.returncode:
         raise RuntimeError(f"{' '.join(command)} failed: {done.stderr}")
-    values = done.stdout.splitlines() if "advise" in arguments else [done.stdout]
-    return [json.loads(value) for value in values]
+    return json.loads(done.stdout)
+
+
+def trained_federation(options: Options, name: str) -> tuple[Split, list[Home]]:
+    """The homes after `kp-node demo`: real daemons, one cycle, and tool matches accepted unedited."""
+    folder = options.work / f"{name}-{options.members}-{options.seed}-{options.epsilon:g}"
+    split, report = options.split(name, folder), folder / "demo.json"
+    if not report.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        keep = ("--keep", folder / "homes")
+        found = kp_node("demo", "--from", split.write().folder, "--epsilon", options.epsilon, *keep)
+        report.write_text(json.dumps(found))
+    return split, [Home(folder / "homes" / log.stem) for log in split.logs]
 
 
 def wait_until(ready: Callable[[], object], what: str, seconds: float = _PATIENCE_SECONDS) -> None:
@@ -72,39 +86,39 @@ def peak_megabytes(pid: int) -> float:
     return int(fields["VmHWM"].split()[0]) * 1024 / 1e6
 
 
-def _daemon_of(home: Home) -> psutil.Process:
+def daemon_of(home: Home) -> psutil.Process:
     return next(child for child in psutil.Process().children() if str(home.path) in child.cmdline())
 
 
 class Federation:
-    def __init__(self, folder: Path, processes: Processes, homes: list[Home]) -> None:
+    def __init__(self, folder: Path, processes: Processes, homes: list[Home], model: Path | None) -> None:
         self._processes, self._homes = processes, homes
         with free_ports(2) as (rpc, fleet):
             self._coordinator = initialise(
                 folder, {"host": "127.0.0.1", "rpc_port": rpc, "fleet_port": fleet}
             )
+        if model:
+            processes.coordinator(folder, "models", "add", str(model))
         processes.start_daemon("kp_coordinator", folder)
         wait_until(lambda: self._online() is not None, "the coordinator")
         for home in homes:
-            join(home, invite(self._coordinator, home.path.name, hours=1)[0])
+            sync_once(home, join(home, invite(self._coordinator, home.path.name, hours=1)[0]))
         pin_each_other(homes)
 
     def start_daemons(self) -> None:
         for home in self._homes:
             self._processes.start_daemon("kp_node", home.path, "--port", "0", "--grpc-port", "0")
 
-    def prepare(self, skill: Path, home: Home) -> float:
-        """Add a model, and return the seconds until a node's daemon has made its features and gone idle."""
+    def prepare(self, home: Home) -> float:
+        """The seconds until a daemon that has just started has made its features and gone idle."""
         wait_until(lambda: len(self._online() or ()) == len(self._homes), "the nodes")
-        started, daemon = time.perf_counter(), _daemon_of(home)
-        self._processes.coordinator(self._coordinator.path, "models", "add", str(skill))
+        started, daemon = time.perf_counter(), daemon_of(home)
         wait_until(lambda: daemon.cpu_percent(_IDLE_SECONDS) < 3, "the features", 3600)
         return time.perf_counter() - started - _IDLE_SECONDS
 
-    def train(self, skill: Path, rounds: int | None = None) -> Json:
+    def train(self, rounds: int | None = None) -> Json:
         """One cycle, as the coordinator timed it. It counts only if every node answered every round."""
         wait_until(lambda: len(self._online() or ()) == len(self._homes), "the nodes")
-        self._processes.coordinator(self._coordinator.path, "models", "add", str(skill))
         options = ("--rounds", str(rounds)) if rounds else ()
         [report] = self._processes.coordinator(self._coordinator.path, "train", *options)
         if report["void_rounds"] or len(report["members"]) < len(self._homes):
@@ -113,7 +127,7 @@ class Federation:
 
     def peaks(self, homes: Iterable[Home]) -> Mapping[str, float]:
         """The peak memory of each home's daemon, in MB."""
-        return {home.path.name: peak_megabytes(_daemon_of(home).pid) for home in homes}
+        return {home.path.name: peak_megabytes(daemon_of(home).pid) for home in homes}
 
     def _online(self) -> list[str] | None:
         self._processes.verify_alive()
@@ -121,7 +135,7 @@ class Federation:
 
 
 @contextmanager
-def federation_of(homes: list[Home]) -> Iterator[Federation]:
+def federation_of(homes: list[Home], model: Path | None = None) -> Iterator[Federation]:
     """The coordinator's home goes beside the nodes'. Its processes end with the block, or with this one."""
     with Processes() as processes:
-        yield Federation(homes[0].path.with_name("coordinator"), processes, homes)
+        yield Federation(homes[0].path.with_name("coordinator"), processes, homes, model)

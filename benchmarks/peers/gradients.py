@@ -1,9 +1,9 @@
-"""One sum of clipped unit gradients over the star split: the product, and Opacus in each of its modes.
+"""One sum of clipped gradients over the star split: the product, and Opacus in each of its modes.
 
 Opacus gets float32 batches made beforehand, the best of several batch sizes, and the tool head alone. The
-product starts from 8-bit features and their dot products within each unit, which it works out once a cycle,
-and also sums the risk head and the counts. It rounds to whole numbers, so the tool head's sums agree closely
-but not exactly, once the product's constant scale is taken out.
+product starts from 8-bit features and their dot products within each conversation, which it works out once a
+cycle, and also sums two more heads and the counts. It rounds to whole numbers, so the tool head's sums agree
+closely but not exactly, once the product's constant scale is taken out.
 """
 
 import time
@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from benchmarks.peers.opacus_model import MODES, OpacusModel, batches_of
 from benchmarks.peers.options import Options, in_scratch
-from benchmarks.peers.splits import Json, Split
+from benchmarks.splits import Json
 from kp_node.learning.gradients import CLIP, clipped_sum
 
 _BATCH_STEPS = (128, 512, 2048)
@@ -30,8 +30,8 @@ def measure(options: Options) -> Json:
 
 
 def _measure(options: Options, scratch: Path) -> Json:
-    split = Split.make(options.reference, "star", options.seeds[0], scratch)
-    examples, shape = split.examples(split.training_runs()), split.shape
+    split = options.split("star", scratch)
+    examples, shape = split.examples(split.training), split.shape
     weights = shape.initial()
     shape.rows(weights)[:] = np.random.default_rng(0).normal(size=shape.rows(weights).shape)
     ours = partial(clipped_sum, examples, weights, np.ones(len(examples), np.bool_))
@@ -53,7 +53,7 @@ def _measure(options: Options, scratch: Path) -> Json:
     seconds = dict(zip(contenders, np.median(turns, axis=0).tolist(), strict=True))
     opacus = {mode: min(seconds[mode, steps] for steps in _BATCH_STEPS) for mode in MODES}
     return {
-        "units": len(examples),
+        "conversations": len(examples),
         "steps": len(examples.table()),
         "values": expected.size,
         "threads": torch.get_num_threads(),

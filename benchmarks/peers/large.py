@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.peers.federation import federation_of, kp_node, load, new_home
 from benchmarks.peers.options import Options, in_scratch
-from benchmarks.peers.splits import Json, Split, write_lines
+from benchmarks.splits import Json, Split, write_lines
 from kp_node.audit import entries
 from kp_node.base.policy import Ceiling
 from kp_node.home import Home
@@ -22,8 +22,8 @@ def measure(options: Options) -> Json:
 
 
 def _measure(options: Options, scratch: Path) -> Json:
-    split = Split.make(options.reference, "star", options.seeds[0], scratch)
-    runs = islice(cycle(split.training_runs()), options.traces)
+    split = options.split("star", scratch).write()
+    runs = islice(cycle(split.training), options.traces)
     log = write_lines(scratch / "large.jsonl", (run | {"id": f"run/{n}"} for n, run in enumerate(runs)))
     home = new_home(scratch / "patterns/large", split.aggregated_skill(0))
     started = time.perf_counter()
@@ -45,10 +45,10 @@ def _training(home: Home, split: Split) -> Json:
     skills.change(home.db, home.config.privacy, split.name, Ceiling.parse({"privacy_level": "federated"}))
     skills.apply_to_stored(home.db, home.config.privacy, split.name)
     empty = [new_home(home.path.with_name(f"empty-{number}"), split.skill) for number in range(2)]
-    with federation_of([home, *empty]) as federation:
+    with federation_of([home, *empty], split.skill) as federation:
         federation.start_daemons()
-        preparing_seconds = federation.prepare(split.skill, home)
-        figures = federation.train(split.skill, _ROUNDS) | {"preparing_seconds": preparing_seconds}
+        preparing_seconds = federation.prepare(home)
+        figures = federation.train(_ROUNDS) | {"preparing_seconds": preparing_seconds}
         figures["peak_mb"] = federation.peaks([home])[home.path.name]
     charges = [entry["charge"]["units"] for entry in entries.read_all(home.db) if entry["kind"] == "gradient"]
     return figures | {"units": min(charges)}
@@ -60,7 +60,7 @@ def _patterns(home: Home) -> Json:
         started = time.perf_counter()
         kp_node("--home", home.path, "preview")
         previewed = time.perf_counter()
-        [publication] = kp_node("--home", home.path, "publish")
+        publication = kp_node("--home", home.path, "publish")
         published = time.perf_counter()
     [release] = publication["entries"]
     return {

@@ -13,8 +13,8 @@ from itertools import groupby, islice, product
 from pathlib import Path
 
 from benchmarks.peers.federation import federation_of, load, new_home
-from benchmarks.peers.options import Options, side_by_side
-from benchmarks.peers.splits import Json, Split, read_lines, write_lines
+from benchmarks.peers.options import Options, in_scratch, side_by_side
+from benchmarks.splits import Json, Split, read_lines, write_lines
 from kp_node.sharing.catching_up import connected
 from kp_node.sharing.publishing import publish
 from kp_node.store import pool
@@ -25,13 +25,16 @@ _OPENING_CALLS = 3
 
 
 def measure(options: Options) -> Json:
-    jobs = (partial(_measure, options, *setting) for setting in product(_NIGHTS, _THRESHOLDS))
-    return {"seed": options.seeds[0], "settings": side_by_side(jobs)}
+    jobs = (
+        partial(in_scratch, partial(_measure, options, *setting)) for setting in product(_NIGHTS, _THRESHOLDS)
+    )
+    return {"settings": side_by_side(jobs)}
 
 
 def _measure(options: Options, nights: int, threshold: float | None, scratch: Path) -> Json:
-    """Each set is a skill of its own, in one federation."""
-    splits = [Split.make(options.reference, name, options.seeds[0], scratch) for name in options.sets]
+    """Each set whose members have the same tool names is a skill of its own, in one federation."""
+    splits = [options.split(name, scratch) for name in options.sets]
+    splits = [split.write() for split in splits if not split.has_definitions]
     skills = [split.aggregated_skill(threshold) for split in splits]
     homes = [new_home(scratch / log.stem, *skills) for log in splits[0].logs]
     arriving = [
@@ -40,7 +43,7 @@ def _measure(options: Options, nights: int, threshold: float | None, scratch: Pa
         for home, log in zip(homes, split.logs, strict=True)
     ]
     for _, _, runs in arriving:
-        random.Random(options.seeds[0]).shuffle(runs)
+        random.Random(options.seed).shuffle(runs)
     first_slot, released = next(homes[0].config.sharing.slots_after(datetime.now(UTC))), set()
     with federation_of(homes):
         for night in range(nights):
@@ -66,7 +69,7 @@ def _coverage(split: Split, mirrored: list[Json]) -> Json:
         _opening(
             call["function"]["name"] for turn in run["messages"] for call in turn.get("tool_calls") or ()
         )
-        for run in split.held_out_runs()
+        for run in split.held_out
     ]
     opened = [opening in published for opening in openings if opening]
     return {"patterns": len(patterns), "runs": len(opened), "opened": 100 * sum(opened) / len(opened)}

@@ -6,21 +6,21 @@ from pathlib import Path
 from benchmarks.peers import stock_flower
 from benchmarks.peers.federation import federation_of, load, new_home
 from benchmarks.peers.options import Options, in_scratch
-from benchmarks.peers.splits import Json, Split
+from benchmarks.splits import Json
 
 
 def measure(options: Options) -> Json:
-    return {"federations": [in_scratch(partial(_compare, options, nodes)) for nodes in options.nodes]}
+    return in_scratch(partial(_compare, options))
 
 
-def _compare(options: Options, nodes: int, scratch: Path) -> Json:
-    split = Split.make(options.reference, "star", options.seeds[0], scratch, nodes)
+def _compare(options: Options, scratch: Path) -> Json:
+    split, nodes = options.split("star", scratch).write(), options.members
     homes = [new_home(scratch / log.stem, split.skill) for log in split.logs]
     for home, log in zip(homes, split.logs, strict=True):
         load(home, split.name, log)
-    with federation_of(homes) as federation:
+    with federation_of(homes, split.skill) as federation:
         federation.start_daemons()
-        product = federation.train(split.skill) | {"node_peak_mb": federation.peaks(homes)}
+        product = federation.train() | {"node_peak_mb": max(federation.peaks(homes).values())}
     flower = stock_flower.measure(nodes, split.shape.update_size, scratch / "flower")
     return {
         "nodes": nodes,

@@ -19,11 +19,11 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from benchmarks.peers.federation import wait_until
-from benchmarks.peers.splits import Json
+from benchmarks.splits import Json
 from kp_node.demo.processes import free_ports
 
 _HOST = "127.0.0.1"
-_ROUNDS = {"fedavg-rounds": 2, "secagg-rounds": 1}
+_ROUNDS = {"fedavg-rounds": 1, "secagg-rounds": 1}
 _PATIENCE_SECONDS = 600
 
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmarks.peers.splits import Json
+from benchmarks.splits import Json
 
 
 def markdown(results: Json) -> str:
     sections = {
+        "shortlist": _shortlist,
         "accuracy": _accuracy,
+        "latency": _latency,
+        "ingest": _ingest,
         "rounds": _rounds,
         "crowd": _crowd,
         "gradients": _gradients,
@@ -21,54 +24,128 @@ def markdown(results: Json) -> str:
     return "\n\n".join(blocks)
 
 
+def _shortlist(results: Json) -> Iterator[str]:
+    rows = {"product": "kp-node", "alone": "kp-node, alone", "minilm": "MiniLM search", "bm25": "BM25 search"}
+    columns = {
+        "covered": "Covered, %",
+        "tools": "Tools offered",
+        "tokens_saved": "Definition tokens saved, %",
+    }
+    for form, title, shown in (
+        ("at_calls", "A list chosen afresh for each call.", columns),
+        (
+            "growing",
+            "A list that only grows, over every turn of whole conversations.",
+            columns | {"changes_per_conversation": "Changes a conversation"},
+        ),
+    ):
+        yield title
+        yield _table(
+            ("Set (tools)", "Chosen by", *shown.values()),
+            (
+                (f"{name} ({found['tools']})", label, *(f"{found[row][form][key]:.1f}" for key in shown))
+                for name, found in results["sets"].items()
+                for row, label in rows.items()
+                if row in found
+            ),
+        )
+
+
 def _accuracy(results: Json) -> Iterator[str]:
-    sets, demo = results["sets"], results["demo"]
-    epsilons = " / ".join(next(iter(sets.values()))["product"])
-    yield f"The mean of split seeds {', '.join(map(str, results['seeds']))}. Pairs are for ε = {epsilons}."
+    sets, models = results["sets"], ("alone", "shared", "joined")
+    yield "The next tool named first, in percent, where each member does its own kinds of task."
     yield _table(
-        ("Set", "Alone", "Opacus with FedAvg", "kp-node", "Ratio", "Pooled", "Risk AUC", "Pooled risk AUC"),
+        ("Set", "Alone", "Opacus with FedAvg", "kp-node's shared model", "kp-node's default advice"),
         (
             (
                 name,
-                f"{found['alone']['top1']:.1f}",
-                _pair(scores["top1"] for scores in found["opacus_fedavg"].values()),
-                _pair(scores["top1"] for scores in found["product"].values()),
-                _pair(found["product_over_opacus"].values(), 2),
-                f"{found['pooled']['top1']:.1f}",
-                _pair((scores["risk_auc"] for scores in found["product"].values()), 2),
-                _pair([found["pooled"]["risk_auc"]], 2),
+                *(
+                    f"{scores['top1']:.1f}"
+                    for scores in (own["alone"], found["opacus_fedavg"], own["shared"], own["joined"])
+                ),
             )
             for name, found in sets.items()
+            if (own := found["own_kinds"])
         ),
     )
-    yield (
-        f"On {demo['set']}, seed {demo['seed']}, at ε = {demo['epsilon']}, `kp-node demo` gives "
-        f"{demo['top1']} and the cycle in one process {demo['in_one_process']}."
-    )
-    yield f"Seed {demo['seed']}, ε = {demo['epsilon']}: an organisation's own kinds of task / the others."
+    yield "Members that do the same work. Triples are for alone / the shared model / the default advice."
+    groups = {
+        "same_work": "An equal share of the runs",
+        "few_runs": "50 runs",
+        "poisoned": "A share; model poisoned",
+    }
     yield _table(
-        ("Set", "Local", "Shared", "Default mix", "Shared, poisoned", "Default mix, poisoned"),
-        ((name, *(_pair(mix.values()) for mix in found["mix"].values())) for name, found in sets.items()),
+        ("Set", "Each member has", "Next tool right, %", "Covered, %", "Tools offered"),
+        (
+            (
+                name,
+                label,
+                *(
+                    _joined(found[group][model][key] for model in models)
+                    for key in ("top1", "covered", "shortlist_size")
+                ),
+            )
+            for name, found in sets.items()
+            for group, label in groups.items()
+        ),
+    )
+    labelled = {
+        "says_reply_when_finished": "Says reply when finished, %",
+        "says_reply": "Says reply before a call, %",
+        "urges_a_call_when_finished": "Urges a call when finished, %",
+        "risk_auc": "Risk AUC",
+    }
+    if rows := [
+        (name, *(f"{joined[key]:.3g}" for key in labelled))
+        for name, found in sets.items()
+        if labelled.keys() <= (joined := found["own_kinds"]["joined"]).keys()
+    ]:
+        yield _table(("Set", *labelled.values()), rows)
+
+
+def _latency(results: Json) -> Iterator[str]:
+    long = f"{results['long_messages']} messages"
+    callers = {
+        "minilm": "MiniLM search, in process",
+        "http": "Advice over HTTP",
+        "client": "Through the Python client",
+        "long_http_sent_whole": f"After {long}, sent whole over HTTP",
+        "long_client_with_id": f"After {long}, the client with a conversation id",
+        "long_adapter": f"After {long}, an adapter",
+    }
+    yield _table(
+        ("Median / 95th percentile, ms", *(f"{size['tools']:,} tools" for size in results["sizes"])),
+        (
+            (label, *(_joined((size[key]["p50_ms"], size[key]["p95_ms"])) for size in results["sizes"]))
+            for key, label in callers.items()
+        ),
+    )
+
+
+def _ingest(results: Json) -> Iterator[str]:
+    programs = {"kp-node": results["product"]}
+    programs |= {f"--against, {number}": found for number, found in enumerate(results["others"], 1)}
+    yield _table(
+        ("Program", "Runs", "A second", "A second of CPU", "Bytes each on disk"),
+        ((label, *(f"{figure:,.0f}" for figure in found.values())) for label, found in programs.items()),
     )
 
 
 def _rounds(results: Json) -> Iterator[str]:
+    product, flower = results["product"], results["flower"]
+    row = (
+        results["nodes"],
+        f"{results['values']:,}",
+        f"{product['seconds_per_round']:.3f} s",
+        *(
+            f"{flower['seconds_per_round'][kind]:.1f} s ({times:.0f}×)"
+            for kind, times in results["times_faster"].items()
+        ),
+        *(f"{found['node_peak_mb']:.0f} MB" for found in (product, flower)),
+    )
     yield _table(
         ("Nodes", "Values", "kp-node", "Flower FedAvg", "Flower SecAgg+", "Node's peak", "SuperNode's peak"),
-        (
-            (
-                found["nodes"],
-                f"{found['values']:,}",
-                f"{found['product']['seconds_per_round']:.3f} s",
-                *(
-                    f"{seconds:.1f} s ({found['times_faster'][kind]:.0f}×)"
-                    for kind, seconds in found["flower"]["seconds_per_round"].items()
-                ),
-                f"{max(found['product']['node_peak_mb'].values()):.0f} MB",
-                f"{found['flower']['node_peak_mb']:.0f} MB",
-            )
-            for found in results["federations"]
-        ),
+        [row],
     )
 
 
@@ -81,7 +158,11 @@ def _gradients(results: Json) -> Iterator[str]:
     seconds = {"kp-node": results["product_seconds"]}
     seconds |= {f"Opacus, {mode}": taken for mode, taken in results["opacus_seconds"].items()}
     yield _table(
-        (f"{results['units']:,} units, {results['steps']:,} steps", "One sum", "Over kp-node's"),
+        (
+            f"{results['conversations']:,} conversations, {results['steps']:,} steps",
+            "One sum",
+            "Over kp-node's",
+        ),
         (
             (who, f"{1000 * taken:.0f} ms", f"{taken / seconds['kp-node']:.2f}×")
             for who, taken in seconds.items()
@@ -121,8 +202,8 @@ def _patterns(results: Json) -> Iterator[str]:
     )
 
 
-def _pair(figures: Iterable[float | None], digits: int = 1) -> str:
-    return " / ".join("-" if figure is None else f"{figure:.{digits}f}" for figure in figures)
+def _joined(figures: Iterable[float]) -> str:
+    return " / ".join(f"{figure:.1f}" for figure in figures)
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
