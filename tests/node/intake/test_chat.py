@@ -11,7 +11,7 @@ from kp_node.intake.failures import looks_failed
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_STEPS
 from kp_proto.units import load_unit
-from tests.reference import DATA, needs_data
+from tests.reference import recorded
 
 HELLO = [{"role": "user", "content": "Hello"}]
 
@@ -206,10 +206,9 @@ def test_any_message_is_refused_or_round_trips(role, fields):
         assert load_unit(trace.to_json()) == trace
 
 
-@needs_data
 @pytest.mark.parametrize("name", ["star", "workbench", "retail", "airline"])
 def test_real_runs_keep_every_call_and_result(name):
-    with gzip.open(DATA / "runs" / f"{name}.jsonl.gz") as lines:
+    with gzip.open(recorded(f"runs/{name}.jsonl.gz")) as lines:
         for log in map(json.loads, islice(lines, 0, 1000, 5)):
             steps = trace_of(log).steps
             called = [call["function"]["name"] for m in log["messages"] for call in m.get("tool_calls", [])]

@@ -8,7 +8,7 @@ import kp_node.demo
 from kp_node.skills.proposals import propose
 from kp_proto.tools import Tool, read_tools
 from kp_runtime.tool_files import read_tools_file
-from tests.reference import DATA, needs_data
+from tests.reference import recorded
 
 DEMO = Path(kp_node.demo.__file__).parent
 SUPPORT = read_tools_file(DEMO / "skills/customer-support/tools.json")
@@ -50,12 +50,11 @@ def test_several_tools_match_one_by_name(encoder):
     assert [proposal[1:] for proposal in propose(own, SUPPORT, encoder)] == [("get_order", 1)] * 2
 
 
-@needs_data
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [1, 3, 5])
 def test_precision_and_recall_when_each_side_lacks_a_fifth(encoder, number):
     def wording(which):
-        by_task = json.loads((DATA / f"tools/services-{which}.json").read_text())
+        by_task = json.loads(recorded(f"tools/services-{which}.json").read_text())
         return read_tools([by_task[key] for key in sorted(by_task)])
 
     own, model, rng = wording(number), wording(0), random.Random(0)

@@ -18,7 +18,7 @@ from tests.node.audit.records import train
 from tests.node.gateway import PRIVATE, agent_spans, call_spans, dialogue, exchanges, rows
 from tests.node.otlp.sending import budgets, configure, filed, send
 from tests.programs import node, node_json
-from tests.reference import DATA, needs_data
+from tests.reference import recorded
 
 LONG_OPENING = (
     "My parcel never came and nobody answers",
@@ -172,10 +172,9 @@ def test_the_rows_that_format_1_stored_are_joined(home):
     assert budgets(Home(home.path)) == 2
 
 
-@needs_data
 @pytest.mark.slow
 def test_recorded_runs_that_share_call_ids_and_openings_all_train(home):
-    with gzip.open(DATA / "runs/airline.jsonl.gz") as lines:
+    with gzip.open(recorded("runs/airline.jsonl.gz")) as lines:
         load(home, *(runs := list(map(json.loads, lines))))
     assert usable(home) == len(runs)
 
