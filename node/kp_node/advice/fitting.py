@@ -10,7 +10,7 @@ from kp_node.learning.prediction import Heads, Matrix, sigmoid, softmax
 from kp_proto.advisor import RISK_FEATURES
 
 _BATCH, _PASSES, _MIN_STEPS = 1024, 8, 50  # Stopping early keeps the model from overfitting
-_MOMENTUM, _TOOL_STEP, _RISK_STEP, _REPLY_STEP = 0.9, 10.0, 1.0, 4.0
+_MOMENTUM, _TOOL_STEP, _RISK_STEP, _REPLY_STEP = 0.9, 10.0, 1.0, 10.0
 
 _Rows = NDArray[np.int64] | None
 """The examples of one step, or None for all of them."""
