@@ -111,7 +111,7 @@ def test_a_code_bundle_is_never_fetched_or_run(converse, tmp_path, message_type)
     [
         ({"content-length": 2**40}, b""),
         ({}, b""),
-        ({"content-encoding": "gzip", "content-length": 20}, gzip.compress(b"")),
+        ({"content-encoding": "gzip", "content-length": 20}, gzip.compress(b"", mtime=0)),
     ],
 )
 def test_an_answer_of_unbounded_size_is_not_read(converse, headers, body):
