@@ -37,7 +37,7 @@ _VAGUE = re.compile(
     r"(?i)(?:(?:it is |at all |deemed )?(?:so|not|yes|no|any|possible|necessary|needed|required|applicable"
     r"|appropriate|relevant|desired|available|known|present|feasible)(?: (?:to|for|by) .*)?"
     r"|you (?:wish|want|like|prefer|can|do)"
-    r"|(?:this|that|it|they) (?:happens|occurs|is the case|(?:is|are|does|do)(?: not|n.t)?))"
+    r"|(?:this|that|it|they) (?:(?:should )?(?:happen|occur)s?|is the case|(?:is|are|does|do)(?: not|n.t)?))"
 )
 # After these verbs "if" means "whether".
 _ASKS = re.compile(
@@ -46,7 +46,7 @@ _ASKS = re.compile(
     r"|\b(?:even|as|except|and|or|but|tell|consider|note|record|indicate|show|state|learn|sure|out)$"
 )
 _OBLIGES = re.compile(
-    r"(?i)\b(?:must|shall|should|needs? to|ha(?:ve|s) to|please|is (?:recommended|best)|(?:can|may) be \w+ed"
+    r"(?i)\b(?:must|shall|should|needs? to|ha(?:ve|s) to|please|is (?:recommended|best)|can be \w+ed"
     r"|you (?:can|need))\b"
 )
 # What a person does, or what is done to a case, is the procedure's rule. What a machine does is not.
@@ -59,7 +59,9 @@ _SUBJECT = re.compile(
     r"(?i)(?:the|an?|it|its|this|that|these|those|they|there|here|we|i|you|your|he|she|some|all|most|no|each"
     r"|and|or|but|which|such|for|in|on|as|with|to|what|how|who|why|where|when|\w{3,}ing)\b"
 )
-_DESCRIBES = re.compile(r"(?i)\b(?:is|are|was|were|will|would|may|might|can|could|has|have|cannot|means)\b")
+_DESCRIBES = re.compile(
+    r"(?i)\b(?:is|are|was|were|will|would|may|might|can|could|has|(?<= )have|cannot|means)\b"
+)
 _SUBORDINATE = re.compile(
     r"(?i)[,;(]| (?:that|which|who|so|until|because|as|when|whether"
     r"|how|what|where|and|to|sure|before|after|while|once) "
@@ -102,7 +104,8 @@ def branches_in(text: str, listed: list[str], after_branch: bool) -> tuple[list[
     for sentence in _SENTENCE_END.split(text):
         parts = _parted(sentence, before, after_branch) if len(sentence) <= MAX_CONDITION_LENGTH else None
         lead = re.fullmatch(r"(.+?)(?:,? then)?:|(.+경우)", sentence[:MAX_CONDITION_LENGTH])
-        if lead and listed and (opening := _parted(f"{lead[1] or lead[2]}, do", "", after_branch)):
+        opening = _parted(f"{lead[1] or lead[2]}, do", "", after_branch) if lead and listed else None
+        if opening and (opening[1] != "do" or _instructs(listed[0], by_anyone=True)):
             items = "; ".join(item.rstrip(".;") for item in listed)
             parts = opening[0], items if opening[1] == "do" else f"{opening[1].removesuffix(', do')}: {items}"
         while (
@@ -131,7 +134,7 @@ def _branch(condition: str, action: str) -> Branch:
 
 def _parted(sentence: str, before: str, after_branch: bool) -> tuple[str, str] | None:
     """A sentence's condition and action. `before` is the sentence before it."""
-    if sentence.endswith("?"):
+    if re.search(r"\?\W*_*$", sentence):
         return None
     if (found := _ANSWER.match(sentence)) and before.endswith("?"):
         parts = _answered(before, bool(found[1])), found[2]
@@ -152,7 +155,9 @@ def _parted(sentence: str, before: str, after_branch: bool) -> tuple[str, str] |
         parts = found[2].rstrip(".!"), found[1]
         # After a clause of its own, "if" may belong to that clause and not to the order.
         nested = re.search(r"(?i) (?:that|which|so|because|since|you (?:must|can|may))\b", parts[1])
-        if nested or re.search(rf"(?i)(?<!or )\b(?:if|unless)\b|{_THEN}|^\S+$", parts[0]):
+        if nested or re.search(
+            rf"(?i)(?<!or )\b(?:if|unless)\b|{_THEN}|^\S+$| and (?!the |it |you )", parts[0]
+        ):
             return None
     else:
         return None
@@ -175,8 +180,9 @@ def _end_of_condition(text: str) -> re.Match[str] | None:
 def _instructs(action: str, by_anyone: bool = False) -> bool:
     """Whether a clause says what to do. With `by_anyone`, "the manager signs it" and "it is refused" do."""
     clause = _SUBORDINATE.split(action)[0]
-    opening = action[: len(clause) + 4]
-    imperative = clause and not (_SUBJECT.match(clause) or _DESCRIBES.search(clause, 1))
+    if re.match(r"(?:must|shall|should)\b", opening := action[: len(clause) + 4]):
+        return False  # Its subject stands before the condition
+    imperative = clause and not (_SUBJECT.match(clause) or _DESCRIBES.search(clause))
     return bool(imperative or _OBLIGES.search(opening) or (by_anyone and _PRESCRIBES.search(opening)))
 
 

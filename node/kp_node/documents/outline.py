@@ -23,6 +23,7 @@ from kp_node.documents.document import (
     squashed,
 )
 from kp_node.documents.labels import Position, positions, split_label
+from kp_node.documents.tables import has_numbered_rows
 from kp_node.documents.titles import title_heading
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_PROCEDURE_LENGTH, MAX_PROCEDURE_PARAGRAPHS, MAX_TABLE_COLUMNS
@@ -90,24 +91,19 @@ def table_pieces(rows: Sequence[Sequence[Sequence[Piece]]]) -> Iterator[Piece]:
     def titled(cell: Sequence[Piece]) -> list[Piece]:
         return [replace(p, bold=True) if isinstance(p, Passage) and len(cell) == 1 else p for p in cell]
 
-    if all(len(row) < 2 for row in rows):
+    grid = [list(map(flat, row)) for row in rows if row]
+    listed = any(lists(cell) for row in rows for cell in row)
+    if all(len(row) < 2 for row in rows) or (not listed and has_numbered_rows(grid)):
         yield from (piece for row in rows for cell in row for piece in cell)
-    elif not any(lists(cell) for row in rows for cell in row):
-        yield [list(map(flat, row)) for row in rows]
+    elif not listed:
+        yield grid
     else:
         titles: Sequence[Sequence[Piece]] = []
         for row, below in zip(rows, [*rows[1:], []], strict=True):
-            if (
-                not titles
-                and len(row) == len(below)
-                and sum(map(lists, below)) > 1
-                and not any(map(lists, row))
-            ):
-                titles = row  # Each names the list under it
-                continue
-            for title, cell in zip_longest(titles, row, fillvalue=()):
+            heads = len(row) == len(below) and sum(map(lists, below)) > 1 and not any(map(lists, row))
+            for title, cell in () if heads else zip_longest(titles, row, fillvalue=()):
                 yield from (*titled(title), *cell)
-            titles = []
+            titles = row if heads else []  # Each names the list under it
 
 
 def flat(pieces: Iterable[Piece]) -> str:
@@ -291,10 +287,6 @@ def _table(grid: Grid) -> Iterator[Block]:
     if not rows[captions:]:
         return
     headers, *rows = rows[captions:]
-    if (
-        rows
-        and "" in headers
-        and any(above and above == below for above, below in zip(headers, rows[0], strict=True))
-    ):
+    if rows and "" in headers and any(a and a == b for a, b in zip(headers, rows[0], strict=True)):
         headers = [a if a == b else f"{a} {b}".strip() for a, b in zip(headers, rows.pop(0), strict=True)]
     yield Table(headers, [row for row in rows if row != headers])

@@ -18,7 +18,7 @@ _HEADERS: dict[Role, str] = {
     r"|조치|처리|대응|절차|방법|결재|승인|해결",
     "condition": r"\b(?:conditions?|if|when|situation|scenario|case|trigger|criteri\w+|severity|priority"
     r"|level|tier|amount|value|type|category|symptom|problem|issue|event|status"
-    r"|risk|result|threshold|score)\b"
+    r"|cause|risk|result|threshold|score)\b"
     r"|조건|상황|경우|구분|등급|유형|금액|기준|심각도|증상|사유|순위",
 }
 _PLAIN_HEADER = re.compile(
@@ -41,6 +41,12 @@ def headed(table: Table) -> Table:
     else:
         return table
     return Table(names + [""] * (len(table.headers) - len(names)), [table.headers, *table.rows])
+
+
+def has_numbered_rows(grid: list[list[str]]) -> bool:
+    """Whether each row starts with a numbered step, in a table that is no decision table."""
+    numbered = len(grid) > 1 and all(re.match(r"\d{1,2}[.)] \w", row[0]) for row in grid[1:])
+    return numbered and not {"condition", "action"} <= set(roles_of(Table(grid[0], grid[1:])))
 
 
 def roles_of(table: Table) -> list[Role]:

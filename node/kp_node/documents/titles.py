@@ -6,7 +6,7 @@ from kp_node.documents.document import Block, Heading, Paragraph, ParseResult, T
 from kp_node.documents.labels import split_label
 
 _NO_TITLE = re.compile(
-    r"(?i)^Microsoft Word - |\.(?:docx?|odt|hwpx?|indd|fm|qxd)$|^(?:untitled.*|\(anonymous\))$"
+    r"(?i)^Microsoft Word - |\.(?:docx?|odt|hwpx?|indd|fm|qxd)$|^(?:untitled.*|document\d*|\(anonymous\))$"
 )
 
 

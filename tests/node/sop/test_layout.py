@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -117,3 +118,23 @@ def test_a_large_bullet_is_no_heading():
     draft.text("Pick the left arm", size=18, style="List Bullet")
     draft.text("Teach a new carrier with a plate from one that the arm already knows.")
     assert steps_of(parse_docx(draft.content())) == ["First plate"]
+
+
+@pytest.mark.parametrize(
+    ("header", "steps"),
+    [
+        (("Finding", "Comment"), ["Introduction", "Introduction › 1", "Introduction › 2"]),
+        (("Problem", "Remedy"), ["Introduction"]),
+    ],
+)
+def test_numbered_rows_are_steps_unless_they_are_conditions(header, steps):
+    draft = Draft()
+    draft.table(header, ("1. Too cold", "Warm it."), ("2. Too dry", "Add water."))
+    assert steps_of(parse_docx(draft.content())) == steps
+
+
+def test_a_turned_page_and_text_inside_a_drawing_are_read():
+    turned = b"0 1 -1 0 612 0 cm " + text("1. Open it.", y=400) + b"/X0 Do"
+    content = pdf(stream(turned), drawings=[text("2. Shut it.", y=380)])
+    parsed = parse_pdf(content.replace(b"/MediaBox", b"/Rotate 90/MediaBox"))
+    assert (parsed.text, parsed.warnings) == ("1. Open it.\n\n2. Shut it.", [])

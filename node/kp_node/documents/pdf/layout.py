@@ -1,6 +1,7 @@
 """Gather a page's words into paragraphs and tables. pdfplumber finds the cells of ruled tables."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from itertools import groupby, pairwise
 
@@ -11,6 +12,8 @@ from kp_node.documents.labels import positions, split_label
 from kp_node.documents.outline import PAGE_REFERENCE
 from kp_node.documents.pdf.page import UNREADABLE, Box, PdfPage, TextRun
 from kp_proto.limits import MAX_PAGE_RULES, MAX_TABLE_COLUMNS
+
+_UNFINISHED = re.compile(r"(?:,| (?:the|an?|to|of|and|or|for|with|in|is|are))\s*$")
 
 Lines = list[TextRun]
 """One paragraph."""
@@ -48,9 +51,10 @@ def continues(above: TextRun, line: TextRun) -> bool:
         return False
     if above.text.rstrip().endswith((".", ":", "!", "?", ";")):
         return above.full and above.bold == line.bold
-    # Capitals and display type do not show where a sentence starts.
-    runs_on = above.full or line.size > 19 or (above.text.isupper() and line.text.isupper())
-    return line.text[0].islower() or (runs_on and above.bold == line.bold)
+    # Capitals, brackets and display type do not show where a sentence starts.
+    unmarked = line.size > 19 or (above.text.isupper() and line.text.isupper()) or line.text[0] == "("
+    runs_on = (above.full or unmarked) and above.bold == line.bold
+    return runs_on or line.text[0].islower() or bool(_UNFINISHED.search(above.text))
 
 
 def _lines(words: list[TextRun]) -> Lines:
@@ -70,12 +74,7 @@ def _lines(words: list[TextRun]) -> Lines:
             last.bold &= word.bold or not any(map(str.isalnum, word.text))
             last.size = word.size if word.text[:3].isalpha() else last.size
             last.text, last.right = f"{text} {word.text}", word.right
-        elif (
-            level
-            and gap > 0
-            and word.text.strip().isdecimal()
-            and (gap > 15 or text.endswith(("...", ". .")))
-        ):
+        elif level and word.text.strip().isdecimal() and (gap > 15 or text.endswith(("...", ". ."))):
             last.text = f"{text}\t{word.text}"  # A page number in a table of contents
         else:  # Symbol fonts seldom name their bullets
             lines.append(replace(word, text=BULLET if word.text.strip() == UNREADABLE else word.text))
@@ -101,12 +100,9 @@ def _paragraphs(words: list[TextRun], frame: Box) -> list[Lines]:
             above = paragraph[-1]
             step = line.baseline - above.baseline
             if step > 0.5 * line.size and line.left < above.right and line.right > above.left:
-                wrapped = (
-                    not opens and above.full and above.text.rstrip()[-1].isalnum() and step < 1.4 * line.size
-                )
-                if wrapped or (
-                    step < (2.5 if line.text[0].islower() else 1.75) * line.size and continues(above, line)
-                ):
+                wrapped = not opens and above.full and above.text.rstrip()[-1].isalnum()
+                close = step < (2.5 if line.text[0].islower() else 1.75) * line.size
+                if close and (wrapped or continues(above, line)):
                     paragraph.append(line)
                 break
         if not any(paragraph[-1] is line for paragraph in paragraphs[-5:]):

@@ -16,7 +16,7 @@ from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_PAGE_FIGURES, MAX_PAGE_GLYPHS
 
 UNREADABLE = "\ufffd"
-_HIDDEN = "hidden text"
+_HIDDEN, _ROTATED = "hidden text", "rotated text"
 
 
 class Box(NamedTuple):
@@ -70,7 +70,8 @@ class PdfPage:
         elif pictures:
             self.warnings += [f"Left out {pictures} picture(s) on page {number}"]
         for what, words in found.items():
-            self.warnings += [f"Left out {what} on page {number}: {quoted(' '.join(w.text for w in words))}"]
+            left_out = ("" if what == _ROTATED else " ").join(word.text for word in words)
+            self.warnings += [f"Left out {what} on page {number}: {quoted(left_out)}"]
         if any(UNREADABLE in word.text for word in self.words):
             self.warnings += [
                 f"Page {number} has characters that its fonts do not name, kept as {UNREADABLE}"
@@ -128,6 +129,7 @@ class PdfPage:
             raise ValidationError(f"page {self.number} has more than {MAX_PAGE_GLYPHS:,} characters")
         found: dict[str, list[TextRun]] = defaultdict(list)
         words, at, current = found[""], raw.FS_RECTF(), 0
+        a, _, c, _, e, _ = self._view.get()
         for index in range(text.count_chars()):
             code, drawn = raw.FPDFText_GetUnicode(text, index), raw.FPDFText_GetTextObject(text, index)
             letter = "-" if code == 2 else chr(min(code, 0x10FFFF))  # 2 is a hyphen that ends a line
@@ -139,7 +141,7 @@ class PdfPage:
                     reason, baseline, size, bold = self._look(text, index, drawn)
                     strikes = [r for r in self.rules if 0.18 * size < baseline - r.top < 0.42 * size]
                 raw.FPDFText_GetLooseCharBox(text, index, at)
-                left, _, right, _ = self._view.on_rect(at.left, at.bottom, at.right, at.top)
+                left, right = sorted((a * at.left + c * at.top + e, a * at.right + c * at.bottom + e))
                 struck = any(r.left < (left + right) / 2 < r.right and r.bottom < baseline for r in strikes)
                 words = found[reason or "struck-through text" * struck]
                 letter = UNREADABLE if code < 32 and code != 2 else letter.encode(errors="replace").decode()
@@ -161,7 +163,7 @@ class PdfPage:
         white = min(colour) >= 250 and not any(box.holds(x + 1, y - size / 3) for box in self._backgrounds)
         unseen = mode in (3, 7) or size < 3 or white or not opacity or not self.box.holds(x + 5, y)
         bold = mode == 2 or bool(re.search(rb"(?i)bold|black|heavy|demi|cmbx|-medi$", font.value))
-        return "rotated text" if abs(place.b) > abs(place.a) / 20 else _HIDDEN * unseen, y, size, bold
+        return _ROTATED if abs(place.b) > abs(place.a) / 20 else _HIDDEN * unseen, y, size, bold
 
 
 def _extend(words: list[TextRun], glyph: TextRun) -> None:
