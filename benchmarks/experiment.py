@@ -12,13 +12,13 @@ import json
 import numpy as np
 
 from kp_node.advice.experiments import ERROR_RATE, GAIN, MEASURES, Comparison
-from kp_node.advice.intervals import Sample, conversations_needed
+from kp_node.advice.intervals import LEAST_IN_AN_ARM, Sample, conversations_needed
 
 # The rate of success without advice, the share withheld, conversations a day, days, and the gain.
 CASES = (
-    (0.7, 0.5, 100, 365, 0),
-    (0.97, 0.1, 30, 365, 0),
-    (0.5, 0.05, 500, 90, 0),
+    (0.7, 0.5, 40, 365, 0),
+    (0.97, 0.1, 30, 180, 0),
+    (0.5, 0.05, 150, 60, 0),
     (0.7, 0.5, 100, 120, GAIN),
     (0.5, 0.5, 100, 120, GAIN),
     (0.7, 0.1, 200, 150, GAIN),
@@ -26,33 +26,36 @@ CASES = (
 
 
 def readings(values, chosen, per_day):
-    """An arm's sample at the end of each day."""
-    sums = ((chosen * values**power).reshape(-1, per_day).sum(axis=1).cumsum() for power in range(3))
-    return list(map(Sample, *(each.tolist() for each in sums)))
+    """An arm's size, total and sum of squares at the end of each day."""
+    kept = values * chosen
+    return np.array([each.reshape(-1, per_day).sum(axis=1).cumsum() for each in (chosen, kept, kept * kept)])
+
+
+def days_past_a_fixed_interval(arms):
+    sizes, totals, squares = np.stack(arms, axis=1)
+    means = totals / sizes.clip(min=1)
+    errors = ((squares - totals * means) / (sizes * (sizes - 1)).clip(min=1)).sum(axis=0) ** 0.5
+    return np.flatnonzero((sizes.min(axis=0) >= LEAST_IN_AN_ARM) & (abs(means[0] - means[1]) > 1.96 * errors))
 
 
 def simulate(generator, rate, share, per_day, days, gain):
     """The first day on which each measure showed an effect, and whether a fixed interval ever did."""
     count = per_day * days
     withheld = generator.random(count) < share
-    success = 1.0 * (generator.random(count) < rate + gain * ~withheld)
-    calls = 1.0 + generator.negative_binomial(1, 0.2, (2, count))
-    tokens = np.rint(generator.lognormal(8, 1.5, (2, count)))  # a few conversations take most
-    first = {}
-    for name, values in zip(MEASURES, (success, *calls, *tokens), strict=True):
-        daily = list(map(Comparison, *(readings(values, arm, per_day) for arm in (~withheld, withheld))))
-        shown = (day for day, each in enumerate(daily, 1) if (effect := each.effect) and effect.excludes_zero)
-        first[name] = next(shown, None)
-        if name == "success":
-            fixed = any(map(differs_by_a_fixed_interval, daily))
-    return first, fixed
-
-
-def differs_by_a_fixed_interval(comparison):
-    one, other = comparison.advised, comparison.withheld
-    if min(one.size, other.size) < 50:
-        return False
-    return abs(one.mean - other.mean) > 1.96 * (one.variance / one.size + other.variance / other.size) ** 0.5
+    measures = [1.0 * (generator.random(count) < rate + gain * ~withheld)]
+    if not gain:
+        measures += list(1.0 * generator.geometric(0.2, (2, count)))
+        measures += list(np.rint(generator.lognormal(8, 1.5, (2, count))))  # a few conversations take most
+    first, fixed = {}, {}
+    for name, values in zip(MEASURES, measures, strict=False):
+        arms = [readings(values, arm, per_day) for arm in (~withheld, withheld)]
+        # The command's interval is always the wider, so on other days it can show nothing.
+        fixed[name] = days_past_a_fixed_interval(arms).tolist()
+        effects = (
+            (day, Comparison(*(Sample(*arm[:, day].tolist()) for arm in arms)).effect) for day in fixed[name]
+        )
+        first[name] = next((day + 1 for day, effect in effects if effect.excludes_zero), None)
+    return first, bool(fixed["success"])
 
 
 def main():

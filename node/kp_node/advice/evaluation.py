@@ -1,7 +1,9 @@
 """Scoring advice on logs, without storing them in any node."""
 
 import os
+import random
 from collections.abc import Callable, Sequence
+from itertools import islice
 from pathlib import Path
 
 from kp_node.advice.advisors import shared_model
@@ -15,7 +17,7 @@ from kp_node.intake.folders import sources_of
 from kp_node.skills.mapping import tools_of
 from kp_node.store import unit_rows, units
 from kp_proto.errors import NotFoundError, ValidationError
-from kp_proto.limits import MAX_EVALUATED_TRACES, MAX_LOCAL_UNITS, MAX_SCORED_AT_ONCE
+from kp_proto.limits import MAX_EVALUATED_CONVERSATIONS, MAX_EVALUATED_TRACES, MAX_LOCAL_UNITS
 from kp_proto.tools import Tool
 
 _LOGS = "logs"  # The skill that they are filed under in a scratch node
@@ -27,7 +29,7 @@ class _EnoughError(Exception):
 
 
 def read_logs(scratch: Home, paths: Sequence[Path], warn: Callable[[object], None]) -> list[Conversation]:
-    """The last conversations in them that call a tool."""
+    """Their conversations that call a tool, or a sample of them that is the same each time."""
     load = Load(scratch, _LOGS, warn)
 
     def stop_if_enough(_: int) -> None:
@@ -41,8 +43,13 @@ def read_logs(scratch: Home, paths: Sequence[Path], warn: Callable[[object], Non
         load.finish()
     if load.unknown_files:
         warn(f"passed over files of no known format: {len(load.unknown_files):,}")
-    newest = units.newest_for_advice(scratch.db, _LOGS, MAX_LOCAL_UNITS + MAX_SCORED_AT_ONCE)
-    return [conversation for conversation in newest if tools_called(conversation)]
+    numbers = units.newest_conversations(scratch.db, _LOGS, load.counts.stored)
+    random.Random(0).shuffle(numbers)
+    conversations = (units.for_advice(scratch.db, _LOGS, number) for number in numbers)
+    sample = list(islice(filter(tools_called, conversations), MAX_EVALUATED_CONVERSATIONS))
+    if next(conversations, None):
+        warn(f"using a sample of {len(sample):,} of the {len(numbers):,} conversations")
+    return sample
 
 
 def evaluate_alone(encoder: Encoder, logs: Sequence[Conversation], declared: Sequence[Tool]) -> Scorecard:
@@ -59,7 +66,7 @@ def evaluate_alone(encoder: Encoder, logs: Sequence[Conversation], declared: Seq
         )
     held, tools = hold_out(dict(enumerate(logs))), Tools.of(declared, logs)
     earlier = [conversation for number, conversation in enumerate(logs) if number not in held]
-    scorer = Scorer(encoder, tools, earlier[-MAX_LOCAL_UNITS:], None)
+    scorer = Scorer(encoder, tools, earlier, None)
     return _scorecard(None, scorer, [logs[number] for number in held], has_shared_model=False)
 
 
