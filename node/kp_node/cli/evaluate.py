@@ -126,6 +126,8 @@ def _print(card: "Scorecard") -> None:
         notes.append(f"Only {whole.conversations} could be scored, so these figures are rough.")
     if best.list_size > card.tools / 2:
         notes.append("The list stays long while the model is unsure; more conversations usually shorten it.")
+    elif best.tokens_saved < 1 / 4:
+        notes.append("Less is saved than the size suggests, since within a conversation the list only grows.")
     _paragraph(" ".join(notes))
     say()
     answer, reason = card.verdict()
