@@ -28,7 +28,7 @@ class _EnoughError(Exception):
     pass
 
 
-def read_logs(scratch: Home, paths: Sequence[Path], warn: Callable[[object], None]) -> list[Conversation]:
+def read_logs(scratch: Home, paths: Sequence[Path], warn: Callable[[object], None]) -> Sequence[Conversation]:
     """Their conversations that call a tool, or a sample of them that is the same each time."""
     load = Load(scratch, _LOGS, warn)
 
