@@ -1,4 +1,10 @@
-# One image for both programs. docs/operating.md shows how to run it.
+# One image for both programs, which keep their folders in the volume /data. Inside a container the API must
+# listen beyond loopback, which needs TLS or a proxy that provides it (docs/operating.md).
+#
+#   docker build --tag kp-node .
+#   docker run --rm --volume kp:/data kp-node kp-node init
+#   docker run --volume kp:/data --publish 127.0.0.1:4318:4318 \
+#       --env KP_NODE__API__HOST=0.0.0.0 --env KP_NODE__API__BEHIND_TLS_PROXY=true kp-node
 FROM python:3.11-slim AS build
 ENV PIP_NO_CACHE_DIR=1
 COPY . /source

@@ -42,6 +42,7 @@ def test_every_organisation_gains(tmp_path):
         "org-00",
         "org-01",
         "org-02",
+        "samples",
     ]
     assert "check_stock → reserve_items → book_courier" in result["found_in_pool"]["patterns"]
     assert not processes_naming(tmp_path)

@@ -245,7 +245,7 @@ def test_reference_forms():
 
 
 def test_documented_example_prints_what_it_says(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "python-api.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "proto" / "README.md").read_text(encoding="utf-8")
     code, output = re.search(r"```python\n(.*?)```.*?```text\n(.*?)```", page, re.DOTALL).groups()
     exec(code, {})
     assert capsys.readouterr().out == output

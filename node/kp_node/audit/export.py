@@ -1,4 +1,4 @@
-"""One signed file for a period of the ledger, as docs/audit-format.md defines it, and its verification."""
+"""One signed file for a period of the ledger, as README.md here defines it, and its verification."""
 
 import hashlib
 import json

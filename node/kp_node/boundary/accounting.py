@@ -1,6 +1,6 @@
 """The privacy arithmetic. Every figure comes from configuration and the plan, never from data (promise 4).
 
-Costs are zCDP's ρ in whole units of 10⁻¹², so that they add up exactly. docs/threat-model.md has the proof.
+Costs are zCDP's ρ in whole units of 10⁻¹², so that they add up exactly. README.md here has the proof.
 """
 
 import math

@@ -24,7 +24,9 @@ def demo(
     epsilon: Annotated[
         float | None, typer.Option(help="Each conversation's ε; by default the skill's.")
     ] = None,
-    keep: Annotated[Path | None, typer.Option(metavar="DIR", help="Leave every home in this folder.")] = None,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Leave the homes and sample logs here.")
+    ] = None,
     encoder: Annotated[
         str, typer.Option(metavar="NAME", help="The federation's text encoder, as for `init`.")
     ] = "english",

@@ -47,9 +47,10 @@ def run_demo(
         raise ValidationError(f"{keep} is not empty: give --keep a new folder")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     with tempfile.TemporaryDirectory(prefix="kp-demo-") as scratch:
-        scenario = read_split(split) if split else generate(Path(scratch))
+        folder = keep or Path(scratch)
+        scenario = read_split(split) if split else generate(folder / "samples")
         with Processes() as processes:
-            demo = _Demo(scenario, keep or Path(scratch), processes, progress)
+            demo = _Demo(scenario, folder, processes, progress)
             demo.set_up(wanted, locate_encoder(encoder))
             demo.enrol()
             cycle = demo.train()

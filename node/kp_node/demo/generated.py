@@ -5,6 +5,7 @@ Each organisation sees its own kinds of task and none of the rest, and names the
 
 import json
 import random
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -92,6 +93,7 @@ _CLOSINGS = ("", ", thanks", ". It is urgent", ". This is the second time that I
 
 
 def generate(folder: Path) -> Scenario:
+    folder.mkdir(parents=True, exist_ok=True)
     rng = random.Random(0)
     own_tools, names = _wordings(folder)
     workloads = []
@@ -114,7 +116,9 @@ def _wordings(folder: Path) -> tuple[dict[str, Path], dict[str, dict[str, str]]]
     """
     model = read_tools_file(_FILES / "skills" / _SHARED_SKILL / TOOLS_FILE)
     first, *others = _ORGANISATIONS
-    paths = {first: folder / f"{first}.json"} | {org: _FILES / "wordings" / f"{org}.json" for org in others}
+    paths = {org: folder / f"tools-{org}.json" for org in _ORGANISATIONS}
+    for org in others:
+        shutil.copyfile(_FILES / "wordings" / f"{org}.json", paths[org])
     prefixed = (replace(tool, name=f"mcp__shop__{tool.name}") for tool in model)
     paths[first].write_text(dump_tools(prefixed), encoding="utf-8")
     names = {

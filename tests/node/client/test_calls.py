@@ -97,7 +97,7 @@ def test_limits_redirects_and_proxies(monkeypatch):
 
 
 def test_the_manuals_examples(traces):
-    page = (Path(__file__).parents[3] / "docs" / "client.md").read_text()
+    page = (Path(__file__).parents[3] / "client" / "README.md").read_text()
     program = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("True True\n", "")
