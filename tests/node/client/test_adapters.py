@@ -31,7 +31,9 @@ WEATHER = ("What is the weather", ("get_weather", {}), "Sunny.")
 def trained(node):
     install(node.home, "desk", tools=list(TOOLS))
     logs = (
-        chat_log(f"{text}-{number}", text, tools) for number in range(150) for text, tools in WORK.items()
+        chat_log(f"{text}-{number}", text, tools, f"{tools[0]} done")
+        for number in range(150)
+        for text, tools in WORK.items()
     )
     store(node.home, *logs, skill="desk")
     question = {"skill": "desk", "messages": [{"role": "user", "content": REFUND[0]}], "coverage": 0.9}

@@ -94,7 +94,12 @@ def test_patterns_leave_in_the_shared_models_names(sharing, door):
 
 
 def test_the_threshold_gates_the_pattern_and_not_the_traces(sharing, door):
-    store(sharing, *logs(40), *logs(40, "single", tools=["lookup"], success=False), skill="support")
+    store(
+        sharing,
+        *logs(40),
+        *logs(40, "single", request="Where is my order", tools=["lookup"], success=False),
+        skill="support",
+    )
     assert [len(found.stages) for found in release(sharing, door)[1].patterns] == [2]
 
 
@@ -104,7 +109,7 @@ def test_preview_gives_each_reason_and_draws_no_noise(sharing, door, monkeypatch
     store(
         sharing,
         *logs(30),
-        *logs(20, "single", tools=["lookup"], success=False),
+        *logs(20, "single", request="Where is my order", tools=["lookup"], success=False),
         *logs(2, "rare", tools=["refund", "lookup"]),
         *logs(4, "unknown", tools=["other"]),
         kp_trace("1", level="private"),
