@@ -57,10 +57,9 @@ def _run(case: ValidationCase, tree: list[DecisionNode]) -> tuple[Verdict, str]:
     nodes = [_branches(node, facts) for node in tree if node.conditions]
     branches = [branch for node in nodes for branch in node]
     for node in nodes:
-        if met := next((branch for branch in node if branch.holds and branch.gives(expected)), None):
-            if rival := next(
-                (branch for branch in node if branch.holds and not branch.gives(expected)), None
-            ):
+        holding = [branch for branch in node if branch.holds]
+        if met := next((branch for branch in holding if branch.gives(expected)), None):
+            if rival := next((branch for branch in holding if not branch.gives(expected)), None):
                 return Verdict.UNDECIDED, f"Two conditions hold: {met}, but {rival}"
             if unchecked := sorted(case.expected_output.keys() - expected.keys()):
                 return Verdict.UNDECIDED, f"{met}, but a condition has no {', '.join(unchecked)} to compare"
@@ -86,13 +85,8 @@ def _branches(node: DecisionNode, facts: Facts) -> list[_Branch]:
         if name in named:
             answer = True
         elif OTHERWISE.fullmatch(texts[name]):
-            answer = (
-                False
-                if True in since_otherwise
-                else None
-                if None in since_otherwise or not since_otherwise
-                else True
-            )
+            undecided = None in since_otherwise or not since_otherwise
+            answer = False if True in since_otherwise else None if undecided else True
         else:
             answer = holds(texts[name], facts, node.instruction)
             # A criterion may define the condition. "Owner: …" is only another cell of its row.

@@ -1,7 +1,7 @@
 """The numbers and bullets that people put in front of a step."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from kp_node.documents.document import BULLET
 
@@ -32,8 +32,7 @@ _COUNTER = re.compile(rf"\d+(?=\D*$)|(?<!\w){_SYMBOL}(?!\w|.*\d)|[①-⑳㉮-㉵
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """Where a label stands in a series: "(c)" is the third of the series "(a)"."""
 
     series: str

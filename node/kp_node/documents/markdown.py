@@ -9,9 +9,10 @@ from markdown_it.token import Token
 
 from kp_node.documents.document import BULLET, DocumentMetadata, ParseResult, quoted
 from kp_node.documents.labels import split_label
-from kp_node.documents.outline import Grid, Passage, Piece, check_size, outline
+from kp_node.documents.outline import Grid, Passage, Piece, check_size, flat, outline
 from kp_proto.errors import ValidationError
 from kp_proto.limits import MAX_PROCEDURE_LENGTH
+from kp_runtime.files import decode_text
 
 _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(\w[\w-]*:.*?)\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 _COMMENT = re.compile(r"<!--(.*?)(?:-->|\Z)", re.DOTALL)
@@ -28,11 +29,7 @@ _DEEPEST = 60
 def read_markdown(content: bytes) -> ParseResult:
     if len(content) > MAX_PROCEDURE_LENGTH:
         raise ValidationError(f"it is larger than {MAX_PROCEDURE_LENGTH:,} bytes; split it")
-    try:
-        text = re.sub(r"\r\n?", "\n", content.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise ValidationError(f"line {line} is not UTF-8; save the file as UTF-8") from None
+    text = re.sub(r"\r\n?", "\n", decode_text(content))
     if "\0" in text:
         raise ValidationError("it is not UTF-8 text; save the file as UTF-8")
     check_size(text.count("\n") // 2, len(text))
@@ -79,10 +76,9 @@ class _Reader:
                     grid.append([])
                     self._check_row(token, len(grid[0]))
                 case "inline" if before.type in ("th_open", "td_open"):
-                    grid[-1].append(" ".join(line.text for line in self._lines(token)))
+                    grid[-1].append(flat(self._lines(token)))
                 case "inline" if before.type == "heading_open":
-                    text = " ".join(line.text for line in self._lines(token))
-                    self._add(Passage(text, level=int(before.tag[1])))
+                    self._add(Passage(flat(self._lines(token)), level=int(before.tag[1])))
                 case "inline":
                     for line in self._lines(token):
                         self._add(line)

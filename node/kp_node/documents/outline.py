@@ -185,10 +185,8 @@ def _unbroken(pieces: list[Piece]) -> list[Piece]:
             runs.append([])
         runs[-1].append(piece)
     return [
-        replace(run[0], text=" ".join(line.text for line in run if isinstance(line, Passage)))
-        if isinstance(run[0], Passage)
-        else run[0]
-        for run in runs
+        replace(first, text=flat([Passage(first.text), *rest])) if isinstance(first, Passage) else first
+        for first, *rest in runs
     ]
 
 

@@ -49,7 +49,7 @@ _AND = re.compile(r"; | and (?!above|over$)| && | 그리고 |(?<=이고) ")
 _OR = re.compile(r" or (?!more\b|less\b|above$|below$|higher$|lower$|fewer$)| \|\| | 또는 ")
 _FILLER = re.compile(r"\b(?:the|an?|is|are)\b|[이가은는]$")
 _COMPOUND = re.compile(r"\b(?:and|or|not|no|never|unless|except|without|또는|그리고)\b|n't|[;,&|<>=\d]|이고 ")
-_CURRENCIES = {None, "원", "dollars", "usd", "eur", "euros", "krw", "gbp", "%"}
+_CURRENCIES = {"원", "dollars", "usd", "eur", "euros", "krw", "gbp", "%"}
 
 
 def facts_of(given: dict[str, Any]) -> Facts:
@@ -81,7 +81,7 @@ def same_words(one: str, other: str) -> bool:
 
 def holds(condition: str, facts: Facts, context: str) -> bool | None:
     """`context` is the node's instruction, which names the subject of a bare "over 500"."""
-    text = condition.casefold().replace("_", " ").strip(" .")
+    text, context = condition.casefold().replace("_", " ").strip(" ."), context.casefold()
     if len(text) > MAX_CONDITION_LENGTH:
         return None
     if (whole := _clause(text, facts, context)) is not None:
@@ -110,11 +110,7 @@ def _clause(text: str, facts: Facts, context: str) -> bool | None:
         if isinstance(stated, str | bool | int):
             if same_words(str(stated), wanted):
                 return not found[2]
-            if (
-                isinstance(stated, str)
-                and re.fullmatch(r"[\w-]+", wanted)
-                and re.fullmatch(r"[\w-]+", stated)
-            ):
+            if isinstance(stated, str) and all(re.fullmatch(r"[\w-]+", word) for word in (wanted, stated)):
                 return bool(found[2])
     return None
 
@@ -137,22 +133,11 @@ def _fact(subject: str, facts: Facts) -> Any:
 
 def _number(subject: str, unit: str | None, facts: Facts, context: str) -> float | None:
     numbers = {key: value for key, value in facts.items() if type(value) in (int, float)}
-    if (
-        unit not in _CURRENCIES
-    ):  # "over 2 hours" says nothing of {"delay": 90}, but does of {"delay_hours": 3}
-        numbers = {
-            key.removesuffix(str(unit)).strip(): value
-            for key, value in numbers.items()
-            if key.endswith(str(unit))
-        }
-    if _subject(subject):
-        value = _fact(subject, numbers)
-    else:
-        value = _only(
-            value
-            for key, value in numbers.items()
-            if re.search(rf"\b{re.escape(key)}(?![a-z])", context.casefold())
-        )
+    # "over 2 hours" says nothing of {"delay": 90}, but does of {"delay_hours": 3}.
+    if unit and unit not in _CURRENCIES:
+        numbers = {key.removesuffix(unit).strip(): n for key, n in numbers.items() if key.endswith(unit)}
+    mentioned = (n for key, n in numbers.items() if re.search(rf"\b{re.escape(key)}(?![a-z])", context))
+    value = _fact(subject, numbers) if _subject(subject) else _only(mentioned)
     return value if isinstance(value, int | float) else None
 
 

@@ -30,17 +30,11 @@ _NOTHING = {"", "-", "–", "—", "n/a", "none", "없음", "해당 없음"}
 
 
 def headed(table: Table) -> Table:
-    """The table with a header, if its first row is really its first step or condition."""
-    first, *others = table.headers
-    if re.fullmatch(r"(?i)(?:step ?)?0?1(?:[.)]|단계)?", first):
-        names = ["Step"]
-    elif others and re.match(r"(?i)(?:if|when) \w+ \w+ \w", first):
-        names = ["Condition", "Action"]
-    elif max(map(len, table.headers)) > _LONGEST_HEADER:
-        names = []
-    else:
+    """The table with a header, if its first row is really its first step, or too long for a header."""
+    numbered = re.fullmatch(r"(?i)(?:step ?)?0?1(?:[.)]|단계)?", table.headers[0])
+    if not numbered and max(map(len, table.headers)) <= _LONGEST_HEADER:
         return table
-    return Table(names + [""] * (len(table.headers) - len(names)), [table.headers, *table.rows])
+    return Table(["Step" if numbered else "", *[""] * (len(table.headers) - 1)], [table.headers, *table.rows])
 
 
 def has_numbered_rows(grid: list[list[str]]) -> bool:

@@ -2,38 +2,28 @@
 
 import re
 
-MINUTES = {"second": 1 / 60, "minute": 1, "hour": 60, "day": 1440, "week": 10_080}
-"""A business day counts as a day and a business hour as an hour: nights and weekends are not added."""
-
+# A business day counts as a day and a business hour as an hour: nights and weekends are not added.
+_DAY = 1440
 _UNITS = {
-    "second": r"seconds?|secs?|초",
-    "minute": r"minutes?|mins?|m(?! of| from)|분(?!기)",
-    "hour": r"hours?|hrs?|h|시간",
-    "day": r"days?|d|영업일|근무일|일",
-    "week": r"weeks?|wks?|주일?",
+    r"seconds?|secs?|초": 1 / 60,
+    r"minutes?|mins?|m(?! of| from)|분(?!기)": 1,
+    r"hours?|hrs?|h|시간": 60,
+    r"days?|d|영업일|근무일|일": _DAY,
+    r"weeks?|wks?|주일?": 7 * _DAY,
 }
-_ONE_TO_TEN = (
-    "a|an|one|the next|next|the same|same|한,two|두,three|세,four|네,five|다섯,six|여섯,seven,eight,nine,ten"
-)
+_ONES = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+_TEENS = ["ten", "eleven", "twelve", "thirteen", "fourteen", "fifteen", "sixteen", "seventeen", "eighteen"]
+_TENS = ["twenty", "thirty", "forty", "fifty", "sixty", "seventy", "eighty", "ninety"]
+_ENGLISH = [*_ONES, *_TEENS, "nineteen", *(f"{ten} {one}".strip() for ten in _TENS for one in ["", *_ONES])]
 _SPELT: dict[str, float] = {
-    **{word: number for number, words in enumerate(_ONE_TO_TEN.split(","), 1) for word in words.split("|")},
-    "half an": 0.5,
-    "half a": 0.5,
-    "반": 0.5,
-    "twelve": 12,
-    "fourteen": 14,
-    "fifteen": 15,
-    "twenty": 20,
-    "twenty-four": 24,
-    "thirty": 30,
-    "forty-five": 45,
-    "forty-eight": 48,
-    "sixty": 60,
-    "ninety": 90,
+    **{word.replace(" ", joint): number for number, word in enumerate(_ENGLISH, 1) for joint in " -"},
+    **{word: number for number, word in enumerate(["한", "두", "세", "네", "다섯", "여섯"], 1)},
+    **dict.fromkeys(["a", "an", "the next", "next", "the same", "same"], 1),
+    **dict.fromkeys(["half an", "half a", "반"], 0.5),
 }
 _NATIVE_DAYS = {"하루": 1, "당일": 1, "익일": 1, "익영업일": 1, "이틀": 2, "사흘": 3, "나흘": 4, "일주일": 7}
 _NUMBER = r"\d{1,3}(?:,\d{3}){1,2}|\d{1,6}(?:\.\d{1,3})?"
-_UNIT = rf"(?:{'|'.join(_UNITS.values())})(?![a-z])"
+_UNIT = rf"(?:{'|'.join(_UNITS)})(?![a-z])"
 _AMOUNT = (
     rf"(?:(?<![\d.,/월])(?<!월 )({_NUMBER})"
     rf"|(?<![\w-])({'|'.join(sorted(_SPELT, key=len, reverse=True))})(?![a-z]))"
@@ -85,8 +75,8 @@ def _minutes(span: str) -> float:
     total = 0.0
     for digits, spelt, unit, native in _AMOUNTS.findall(span):
         if native:
-            total += _NATIVE_DAYS[native] * MINUTES["day"]
+            total += _NATIVE_DAYS[native] * _DAY
         else:
-            name = next(name for name, pattern in _UNITS.items() if re.fullmatch(pattern, unit))
-            total += (float(digits.replace(",", "")) if digits else _SPELT[spelt]) * MINUTES[name]
+            length = next(minutes for pattern, minutes in _UNITS.items() if re.fullmatch(pattern, unit))
+            total += (float(digits.replace(",", "")) if digits else _SPELT[spelt]) * length
     return round(total, 3)

@@ -60,7 +60,7 @@ REFUSED = {
     "half a PDF": (parse_pdf, lambda: PRINTED[: len(PRINTED) // 2], "broken"),
     "damaged page": (parse_pdf, lambda: pdf(stream(text("A")), stream(b"", packed=b"damaged")), "broken"),
     "not a PDF": (parse_pdf, lambda: WORD, "not a PDF"),
-    "not UTF-8": (parse_markdown, lambda: "# A\n절차".encode("cp949"), "line 2 is not UTF-8"),
+    "not UTF-8": (parse_markdown, lambda: "# A\n절차".encode("cp949"), "line 2: this is not UTF-8"),
     "deep quotations": (parse_markdown, lambda: b">" * 200 + b" text", "nested too deeply"),
 }
 

@@ -95,7 +95,7 @@ def _paragraphs(words: list[TextRun], frame: Box) -> list[Lines]:
         line.full = line.right + 0.55 * line.size * (len(following[:20]) + 2) > edge and len(line.text) > 8
         # A sentence can wrap just before "30." or "다.", so a label must also be the one that is due.
         places = positions(split_label(line.text)[0])
-        opens = any(place.number < 2 or (place.series, place.number) in due for place in places)
+        opens = any(place.number < 2 or place in due for place in places)
         for paragraph in paragraphs[:-6:-1]:
             above = paragraph[-1]
             step = line.baseline - above.baseline

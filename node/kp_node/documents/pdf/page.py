@@ -79,24 +79,20 @@ class PdfPage:
 
     def _read_drawings(self, source: Any) -> int:
         """Note the ruled lines and what white text can stand on, and count the pictures."""
-        kinds = [
-            raw.FPDF_PAGEOBJ_PATH,
-            raw.FPDF_PAGEOBJ_IMAGE,
-            raw.FPDF_PAGEOBJ_SHADING,
-            raw.FPDF_PAGEOBJ_FORM,
-        ]
-        figures = (drawn.type for drawn in source.get_objects(kinds[1:]))
-        if len(types := list(islice(figures, MAX_PAGE_FIGURES + 1))) > MAX_PAGE_FIGURES:
+        painted = [raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_SHADING]
+        figures = source.get_objects([*painted, raw.FPDF_PAGEOBJ_FORM])
+        types = [drawn.type for drawn in islice(figures, MAX_PAGE_FIGURES + 1)]
+        if len(types) > MAX_PAGE_FIGURES:
             raise ValidationError(f"page {self.number} has more than {MAX_PAGE_FIGURES:,} drawings")
-        for drawn in source.get_objects(kinds[:3]):
-            place, outer = PdfMatrix(), drawn
+        for drawn in source.get_objects([raw.FPDF_PAGEOBJ_PATH, *painted]):
+            place, outer, is_path = PdfMatrix(), drawn, drawn.type == raw.FPDF_PAGEOBJ_PATH
             while outer := outer.container:
                 place = place.multiply(outer.get_matrix())
             place = place.multiply(self._view)
             raw.FPDFPath_GetDrawMode(drawn, filled := c_int(), stroked := c_int())
-            if drawn.type != kinds[0] or (filled and min(_colour(drawn)[:3]) < 250):
+            if not is_path or (filled and min(_colour(drawn)[:3]) < 250):
                 self._backgrounds.append(Box(*place.on_rect(*drawn.get_bounds())))
-            for shape in _shapes(drawn, drawn.get_matrix().multiply(place)) if drawn.type == kinds[0] else []:
+            for shape in _shapes(drawn, drawn.get_matrix().multiply(place)) if is_path else []:
                 for box in map(Box.around, pairwise(shape) if stroked else [shape]):
                     thickness, length = sorted((box.right - box.left, box.bottom - box.top))
                     self.rules += [box] * (thickness <= 2.5 < length)

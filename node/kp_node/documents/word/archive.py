@@ -55,15 +55,9 @@ def whole(text: str | None, default: int = 0) -> int:
 
 def _roots(archive: zipfile.ZipFile) -> dict[PurePosixPath, Element]:
     # The glossary holds Word's building blocks, with styles and numbering of their own.
-    entries = [
-        e
-        for e in archive.infolist()
-        if e.filename.endswith((".xml", ".rels")) and "glossary/" not in e.filename
-    ]
-    if (
-        len(archive.infolist()) > MAX_ARCHIVE_ENTRIES
-        or sum(e.file_size for e in entries) > MAX_PROCEDURE_UNPACKED_BYTES
-    ):
+    files = archive.infolist()
+    entries = [e for e in files if e.filename.endswith((".xml", ".rels")) and "glossary/" not in e.filename]
+    if len(files) > MAX_ARCHIVE_ENTRIES or sum(e.file_size for e in entries) > MAX_PROCEDURE_UNPACKED_BYTES:
         most = f"{MAX_PROCEDURE_UNPACKED_BYTES:,} bytes or {MAX_ARCHIVE_ENTRIES:,} files"
         raise ValidationError(f"it unpacks to more than {most}, as a zip bomb does")
     parts = {PurePosixPath(entry.filename): _checked(archive, entry) for entry in entries}

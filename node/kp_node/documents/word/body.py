@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from lxml.etree import _Element as Element
@@ -106,12 +106,12 @@ class _Reader:
         styled = self._styles.of_paragraph(own.get("pStyle"))
         paragraph = _Paragraph(styled | own)
         self._read_inline(element, paragraph, _Run(""))
+        lines: list[list[_Run]] = [[]]
         for reason, runs in groupby(paragraph.runs, lambda run: run.left_out_as):
             if reason:
                 self.leave_out(reason, "".join(run.text for run in runs))
-        lines: list[list[_Run]] = [[]]
-        for run in paragraph.runs:
-            if not run.left_out_as:
+                continue
+            for run in runs:
                 first, *others = (_Run(text, run.size, run.bold) for text in run.text.split("\n"))
                 lines[-1].append(first)
                 lines += [[other] for other in others]
@@ -168,8 +168,7 @@ class _Reader:
         shown = "".join(run.text for run in paragraph.runs[-20:])
         if shown and hides(shown, address):
             self._count(len(address))
-            last = paragraph.runs[-1]
-            paragraph.runs.append(_Run(f" ({address})", last.size, last.bold, last.left_out_as))
+            paragraph.runs.append(replace(paragraph.runs[-1], text=f" ({address})"))
 
     def _read_run(self, run: Element, into: _Paragraph) -> None:
         own = settings_of(run.find(W + "rPr"))
@@ -216,9 +215,8 @@ class _Reader:
                 if not pieces and value(properties, "vMerge") in ("", "continue") and rows:
                     pieces = next(iter(rows[-1][len(cells) :]), [])
                     self._count(len(flat(pieces)))
-                cells += [pieces] + [[]] * (
-                    min(whole(value(properties, "gridSpan"), 1), MAX_TABLE_COLUMNS) - 1
-                )
+                span = min(whole(value(properties, "gridSpan"), 1), MAX_TABLE_COLUMNS)
+                cells += [pieces] + [[]] * (span - 1)
                 self._counts["cells"] += 1
                 check_size(self._counts["cells"] + len(cells), 0)
             self._counts["cells"] += cells.count([])
@@ -231,11 +229,7 @@ def _passage(runs: list[_Run], label: str, settings: Settings) -> Passage:
     blank = text[: len(text) - len(text.lstrip())]
     indent = indent_of(settings) + 36 * blank.count("\t") + 3 * blank.count(" ")
     # The look of a typed number says nothing about its line.
-    if (
-        len(runs) > 1
-        and split_label(runs[0].text.strip() + " ")[1] == ""
-        and any(r.text.strip() for r in runs[1:])
-    ):
+    if not split_label(runs[0].text.strip() + " ")[1] and any(run.text.strip() for run in runs[1:]):
         runs = runs[1:]
     worded = [run for run in runs if run.size and re.search(r"[^\W¹²³⁰⁴-⁹]", run.text)] or runs
     size, bold = min(run.size for run in worded), all(run.bold for run in worded)

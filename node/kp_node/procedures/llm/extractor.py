@@ -7,7 +7,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -93,15 +93,14 @@ def source_of(parsed: ParseResult) -> str:
 
 def _draft(provider: Provider, ask: Callable[[], bytes]) -> Draft | str:
     """The second try adds no hint, since consent is to exact bytes."""
-    with suppress(UnusableError):
+    for _ in range(2):
         try:
             return provider.draft_of(ask())
-        except RefusedError as refusal:
-            return str(refusal)
-    try:
-        return provider.draft_of(ask())
-    except UnusableError as error:
-        return str(error)
+        except UnusableError as error:
+            reason = str(error)
+            if isinstance(error, RefusedError):
+                break
+    return reason
 
 
 def _key(config: LLMConfig) -> str | None:
