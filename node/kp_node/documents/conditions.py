@@ -46,8 +46,8 @@ _ASKS = re.compile(
     r"|\b(?:even|as|except|and|or|but|tell|consider|note|record|indicate|show|state|learn|sure|out)$"
 )
 _OBLIGES = re.compile(
-    r"(?i)\b(?:must|shall|should|needs? to|ha(?:ve|s) to|please|is (?:recommended|best)|can be \w+ed"
-    r"|you (?:can|need))\b"
+    r"(?i)\b(?:must|shall|should|needs? to|ha(?:ve|s) to|please|is (?:recommended|best)|can be (?!used)\w+ed"
+    r"|you (?:can|need))\b(?! (?:now |then )?(?:see(?! to)|notice|hear)\b)"
 )
 # What a person does, or what is done to a case, is the procedure's rule. What a machine does is not.
 _PRESCRIBES = re.compile(
@@ -180,8 +180,8 @@ def _end_of_condition(text: str) -> re.Match[str] | None:
 def _instructs(action: str, by_anyone: bool = False) -> bool:
     """Whether a clause says what to do. With `by_anyone`, "the manager signs it" and "it is refused" do."""
     clause = _SUBORDINATE.split(action)[0]
-    if re.match(r"(?:must|shall|should)\b", opening := action[: len(clause) + 4]):
-        return False  # Its subject stands before the condition
+    if re.match(r"(?:must|shall|should|when|while)\b", opening := action[: len(clause) + 4]):
+        return False  # Its subject stands before the condition, or it opens with a condition of its own
     imperative = clause and not (_SUBJECT.match(clause) or _DESCRIBES.search(clause))
     return bool(imperative or _OBLIGES.search(opening) or (by_anyone and _PRESCRIBES.search(opening)))
 

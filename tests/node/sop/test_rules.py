@@ -64,6 +64,9 @@ def conditions(text):
         ("Leave the room if there are fumes and warn the others.", []),
         ("If the yield is low:\n   - The sample may have been too small.", []),
         ("If this happens, add water.", []),
+        ("If you list the folder, you should see a new file.", []),
+        ("When you edit the list, each line can be used as a task.", []),
+        ("If you look closely, when you are logged on, the prompt is green.", []),
         ("If it fails, stop and call us, then wait.", []),
         ("If it is late and if it is paid, ship it.", []),
         ("If it fails, log it, then retry.", [("it fails", "log it, then retry", None)]),
@@ -112,6 +115,11 @@ def test_a_time_limit_is_read_or_listed(header, cell, minutes):
     assert conditions(TABLE.format(header, cell)) == [("Late", "Call", minutes)]
     warnings = extract(TABLE.format(header, cell)).warnings
     assert any("Could not read a time limit" in warning for warning in warnings) == (minutes is None)
+
+
+def test_a_number_and_a_dash_label_a_step_but_a_range_does_not():
+    tree = extract("1- Plug it in.\n\n2 - Turn it on.\n\n3- and 4-pin plugs both fit.").decision_tree
+    assert [node.step for node in tree] == ["1", "2"]
 
 
 def test_what_is_not_placed_is_kept_and_listed():
