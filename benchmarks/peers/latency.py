@@ -13,6 +13,7 @@ import socket
 import statistics
 import time
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 
 import psutil
@@ -47,7 +48,7 @@ class Bare:
 
     def post(self, body):
         self.socket.sendall(f"{self.head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
-        status, *headers = iter(self.answers.readline, b"\r\n")
+        status, *headers = takewhile(bytes.strip, self.answers)
         assert status.split()[1] == b"200", status
         self.answers.read(next(int(line[15:]) for line in headers if line.startswith(b"content-length:")))
 
@@ -115,7 +116,7 @@ def _padded(tools: list[Tool], count: int) -> list[Tool]:
 
 
 def _time_callers(options, pid, listening, key, logs, tools):
-    client, bare = Client(listening["url"], key, timeout=60), Bare(listening["port"], key)
+    client = Client(listening["url"], key, timeout=60)
     adapter = Adapter(_SKILL, client=client, timeout=60, capture=False)
     described = {tool.name: tool.description for tool in tools}
     short = [turns[len(turns) // 2][0] for turns in map(before_replies, logs)]
@@ -123,8 +124,11 @@ def _time_callers(options, pid, listening, key, logs, tools):
     minilm = search.MiniLM(options.cache)
     index = minilm.embed(list(map(search.brief_text_of, tools)))
 
-    def bodies(histories):
-        return [json.dumps({"skill": _SKILL, "messages": history}).encode() for history in histories]
+    def over_http(histories):
+        bodies = [json.dumps({"skill": _SKILL, "messages": history}).encode() for history in histories]
+        bare = Bare(listening["port"], key)  # The daemon would have closed an idle connection.
+        with bare.socket, bare.answers:
+            return timed(pid, bare.post, bodies)
 
     def through_adapter(turn):
         with conversation("adapter"), adapter.prepare(Request(turn[0], described)) as call:
@@ -138,9 +142,9 @@ def _time_callers(options, pid, listening, key, logs, tools):
     return {
         "tools": len(tools),
         "minilm": search_times,
-        "http": timed(pid, bare.post, bodies(short)),
+        "http": over_http(short),
         "client": timed(pid, lambda history: client.advise(_SKILL, history), short),
-        "long_http_sent_whole": timed(pid, bare.post, bodies(history for history, _ in long)),
+        "long_http_sent_whole": over_http(history for history, _ in long),
         "long_client_with_id": timed(
             pid, lambda turn: client.advise(_SKILL, turn[0], conversation_id="long"), long
         ),
