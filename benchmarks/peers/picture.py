@@ -32,9 +32,7 @@ def draw(found: Json, path: Path) -> None:
                 ["Every tool", *_ROWS.values()], sizes, 0.65, color=[_INK, _PEER, _PEER, _PRODUCT]
             )
             axes.bar_label(bars, [str(sizes[0]), *(f"{size:.1f}" for size in sizes[1:])], padding=4)
-            covered = (
-                f"Each holds the next call at least {found['product'][form]['covered']:.1f}% of the time"
-            )
+            covered = f"Each holds at least {found['product'][form]['covered']:.1f}% of the calls"
             axes.set(title=title, xticks=[], xlim=(0, 1.1 * sizes[0]), ylim=(len(sizes) - 0.5, -0.5))
             axes.set_xlabel(covered, fontsize=9)
             axes.tick_params(length=0)
