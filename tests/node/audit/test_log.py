@@ -120,7 +120,7 @@ def test_states_follow_the_evidence(trained):
     receive(trained, 5)
     for valid in (True, False):
         outbox.post(trained, door(trained), Vote(Ballot(entry_id=POOL_ENTRY, valid=valid)))
-    journal.record(trained.db, "not taken", "entry 6", {"cause": "no such entry"})
+    journal.record_refusal(trained.db, 6, "no such entry")
     receive(trained, append(trained, b"received"))
     assert standing(trained) == [
         ("8", "receipted"),
@@ -186,4 +186,7 @@ def test_the_command(trained):
     assert len(node_json(trained.path, "audit", "log", "--limit", 1)) == ledger.size(trained.db)
     assert node_json(trained.path, "audit", "log", "--until", "2001-01-01") == []
     assert "choose from" in node(trained.path, "audit", "log", "--kind", "gradients", status=1).stderr
-    assert [each["event"] for each in node_json(trained.path, "audit", "journal")] == ["policy"]
+    assert [each["event"] for each in node_json(trained.path, "audit", "journal")] == [
+        "policy",
+        *["peer trusted"] * 2,
+    ]
