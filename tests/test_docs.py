@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[1]
 DOCS = sorted((ROOT / "docs").glob("*.md"))
 WRITTEN = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *(page for page in DOCS if page.name not in PAGES)]
 BESIDE_THE_CODE = [
+    ROOT / "benchmarks/README.md",
     ROOT / "client/README.md",
     *sorted(page for part in ("proto", "node", "coordinator") for page in (ROOT / part).rglob("README.md")),
 ]
