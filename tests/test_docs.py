@@ -62,9 +62,11 @@ def test_the_written_pages_stay_short():
     assert sum(words.values()) <= MOST_WORDS, words
 
 
-def test_every_page_is_listed():
+def test_every_page_and_picture_is_linked():
     readme, architecture = (ROOT / "README.md").read_text(), (ROOT / "ARCHITECTURE.md").read_text()
+    shown = re.findall(r"^!\[.+\]\(docs/images/(.+)\)", readme, re.MULTILINE)
     assert [page.name for page in DOCS if f"(docs/{page.name})" not in readme] == []
+    assert [image.name for image in ROOT.glob("docs/images/*") if image.name not in shown] == []
     assert [page for page in BESIDE_THE_CODE if f"({page.relative_to(ROOT)})" not in architecture] == []
 
 
