@@ -9,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -135,6 +136,12 @@ def follow(page, reader, run):
     return wrong
 
 
+def test_only_figures_may_differ_from_what_a_page_shows():
+    shown = pattern_of("900 stored, … 0 rejected")
+    assert shown.search(_without_figures("1,200 stored, 3 duplicates,  0 rejected"))
+    assert not shown.search(_without_figures("900 loaded, 3 duplicates, 0 rejected"))
+
+
 def test_every_page_with_commands_is_followed():
     pages = [page.stem for page in (ROOT / "docs").glob("*.md") if "```console" in page.read_text()]
     assert sorted(pages) == sorted(ALONE + AS_A_MEMBER)
@@ -184,7 +191,8 @@ def test_three_members_with_their_own_tool_names(machine):
         if command.startswith("kp-node advise"):
             wait_until(lambda: all(member.status("kp-node")["shared_models"] for member in members.values()))
         machines = [hub] if command.startswith("kp-coordinator") else members.values()
-        printed = [each.run(command) for each in machines]
+        with ThreadPoolExecutor() as pool:
+            printed = list(pool.map(lambda each: each.run(command), machines))
         for name, member in members.items():
             if token := re.search(rf"^{name}\s+(\S{{100,}})", printed[0], re.MULTILINE):
                 member.fill_in["TOKEN"] = token[1]
