@@ -101,12 +101,15 @@ def test_only_the_operator_brings_a_score(new_home, tmp_path):
     for home in (first, second):
         install(home)
     store(first, *(chat_log(word, word) for word in WORDS), skill="support")
-    outcomes.report(first, None, conversation_id="taxi", success=False)
+    outcomes.report(first.db, first.keys, None, conversation_id="taxi", success=False)
     store(second, chat_log("earlier", "taxi"), skill="support")
     exported = node(first.path, "export").stdout
     (tmp_path / "units.jsonl").write_text(exported)
     node(second.path, "ingest", tmp_path / "units.jsonl")
-    assert node(second.path, "export").stdout.splitlines()[1:] == exported.splitlines()
+    again = node(second.path, "export").stdout.splitlines()[1:]
+    # Each node names a budget in its own way.
+    for copy, original in zip(again, exported.splitlines(), strict=True):
+        assert json.loads(copy) | {"x_budget": None} == json.loads(original) | {"x_budget": None}
     assert set(store(first, *map(json.loads, exported.splitlines()))) == {Result.DUPLICATE}
     assert novelty_of(third, json.loads(exported.splitlines()[1]), A) == 0.5
 
