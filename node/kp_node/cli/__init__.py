@@ -1,5 +1,6 @@
 """The `kp-node` command. Each command imports what it needs when it runs, so that all start quickly."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -73,4 +74,7 @@ app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:
+    # The products here are small, and on a busy host BLAS's threads spend most of their time waiting for each
+    # other. The daemon sets its own number.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     terminal.run(app)
