@@ -83,7 +83,7 @@ def test_no_marker_leaves_and_everything_that_does_is_listed(cluster, tmp_path):
     home = cluster.homes["a"]
     listed = node_json(home.path, "audit", "log")
     assert [entry["kind"] for entry in listed] == ["enrolment", "cycle_key", *["gradient"] * 5]
-    assert listed[-1]["charge"]["units"] == 40
+    assert listed[-1]["charge"]["units"] == 20  # the other twenty call no tool of the model's
     assert MARKER not in json.dumps(listed)
     assert 3.999 < node_json(home.path, "status")["epsilon_spent"]["support"] <= 4
     assert node_json(home.path, "audit", "show", 2)["content"]["fingerprint"] == home.keys.fingerprint
