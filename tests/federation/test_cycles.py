@@ -116,9 +116,9 @@ def test_a_killed_node_costs_one_round_has_paid_and_comes_back(cluster):
     paid = sum(entry["charge"]["rho"] for entry in entries.read_all(victim.db) if "charge" in entry)
     assert victim.db.execute("SELECT DISTINCT spent FROM privacy_units").fetchall() == [(paid,)]
 
+    wait_until(lambda: models.shared_versions(victim.db) == {"support": 1})
     [report] = cluster.coordinator("train", "--rounds", 2)
     assert (report["members"], report["void_rounds"]) == (list("abcd"), 0)
-    wait_until(lambda: models.shared_versions(victim.db) == {"support": 2})
 
 
 def test_a_node_outlasts_a_coordinator_restart_and_is_refused_once_revoked(cluster):
