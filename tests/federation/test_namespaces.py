@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from kp_node.store import models
+from kp_node.store import models, peers
 from tests.builders import install, skill_text
 from tests.programs import command_of, wait_until
 
@@ -99,6 +99,8 @@ def test_a_cycle_across_network_namespaces(start, tmp_path, new_home):
     homes = {host: new_home() for host in "abc"}
     for host, home in homes.items():
         install(home)
+        for name in homes.keys() - {host}:
+            peers.pin(home.db, name, homes[name].keys.fingerprint, home.keys.fingerprint)
         environment = ["env", f"HTTPS_PROXY=http://{PROXY}:3128"] if host == "c" else []
         run(
             on(
