@@ -2,7 +2,10 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import pytest
 from hatchling import build
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 

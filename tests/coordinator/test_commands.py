@@ -12,6 +12,8 @@ from kp_proto.errors import KPError, ValidationError
 from tests.coordinator.deployment import TOOLS
 from tests.coordinator.scripted import Scripted
 
+pytestmark = pytest.mark.slow
+
 
 def keys(path):
     return {file.name: file.read_text().partition("-----END")[0] for file in path.glob("*.pem")}

@@ -16,6 +16,8 @@ from tests.coordinator.deployment import TOOLS, finished
 from tests.coordinator.scripted import gradient
 from tests.programs import wait_until
 
+pytestmark = pytest.mark.slow
+
 SHAPE = Shape(TOOLS, DEFAULT_ENCODER)
 
 
@@ -224,7 +226,6 @@ def test_a_cycle_that_stops_early_publishes_nothing_and_the_next_goes_on_from_it
     assert nodes[0].fetch(name).weights == expected_weights(2, {1: nodes, 2: nodes}, start)
 
 
-@pytest.mark.slow
 def test_a_member_that_returns_takes_part_again_under_a_fresh_key(deployment, federate):
     nodes = federate(deployment.init(round_timeout_seconds=5).start(), 4)
     deployment.add_model("a")
@@ -241,7 +242,6 @@ def test_a_member_that_returns_takes_part_again_under_a_fresh_key(deployment, fe
             assert nodes[0].fetch("a").weights == expected_weights(4, dict.fromkeys((1, 3, 4), nodes))
 
 
-@pytest.mark.slow
 def test_three_members_wait_for_one_but_not_for_ever_or_once_it_is_revoked(deployment, federate):
     nodes = federate(deployment.init().start(), 3)
     deployment.add_model("a")

@@ -36,6 +36,7 @@ def refused(status):
     return pytest.raises(httpx.HTTPStatusError, match=f"'{status} ")
 
 
+@pytest.mark.slow
 def test_nothing_but_the_five_calls_is_reachable(unsigned):
     others = {path for _, path in PROTOBUF_REQUEST_TYPES} - set(BODY_LIMITS)
     assert {"/v1/control/start-run", "/v1/fleet/get-fab", "/v1/fleet/register-node"} < others
@@ -62,6 +63,7 @@ def test_a_members_public_key_is_not_enough(coordinator, member, name):
     assert member.heartbeat().success
 
 
+@pytest.mark.slow
 def test_a_member_acts_only_as_itself(coordinator, federate, name):
     nodes = federate(coordinator, 3)
     victim = Scripted(coordinator.invite(name)).enrol().activate()

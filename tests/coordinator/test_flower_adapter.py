@@ -104,6 +104,7 @@ def test_a_node_whose_heartbeats_stop_is_gone(link):
     assert list(link.online()) == [beating]
 
 
+@pytest.mark.slow
 def test_the_daemon_has_telemetry_off_and_imports_neither_torch_nor_the_node():
     check = (
         "import os, sys; os.environ['FLWR_TELEMETRY_ENABLED'] = '1'; import kp_coordinator.daemon.serving;"

@@ -11,6 +11,8 @@ from kp_proto.identity import fingerprint, identity_of
 from kp_proto.wire.membership_pb2 import FetchModelRequest, SyncRequest
 from tests.coordinator.scripted import Scripted, call
 
+pytestmark = pytest.mark.slow
+
 
 def enrol(member, request=None):
     with member.invited_channel() as channel:

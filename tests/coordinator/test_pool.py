@@ -203,6 +203,7 @@ def test_the_mirror_is_incremental_and_a_change_ends_a_waiting_sync(enrol, name)
         assert restarted.epoch != epoch and restarted.entries == two.page().entries
 
 
+@pytest.mark.slow
 def test_pages_are_bounded_and_the_pool_survives_a_kill(deployment):
     member = Scripted(deployment.init().start().invite("org")).enrol()
     for skill in "ab":
@@ -236,6 +237,7 @@ def test_a_release_past_a_limit_changes_nothing_and_can_be_sent_again(deployment
     assert len(mirror.page(database, account, MirrorRequest()).entries) == 3
 
 
+@pytest.mark.slow
 def test_the_operator_lists_and_removes_entries(coordinator, enrol, name):
     (member,) = enrol(1)
     id_, text = sop(name)
@@ -260,6 +262,7 @@ def test_the_operator_lists_and_removes_entries(coordinator, enrol, name):
     assert "no entry nothing" in coordinator.run("pool", "remove", "nothing").stderr
 
 
+@pytest.mark.slow
 def test_a_revoked_member_is_shut_out_and_can_be_purged(coordinator, enrol, name):
     bad, good = enrol(2)
     shared, (own, own_text), (other, other_text) = (

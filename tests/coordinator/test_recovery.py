@@ -13,6 +13,8 @@ from tests.coordinator.scripted import Scripted
 from tests.coordinator.test_cycles import at, expected_weights
 from tests.programs import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def operations(deployment, path):
     return httpx.get(f"http://127.0.0.1:{deployment.home.settings.operations_port}{path}", trust_env=False)

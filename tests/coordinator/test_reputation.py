@@ -87,6 +87,7 @@ def test_votes_earn_once_and_name_nobody(enrol, name):
         voter.vote(one, True)
 
 
+@pytest.mark.slow
 def test_quarantine_takes_two_members_and_only_the_operator_ends_it(coordinator, enrol, name):
     author, farmer, fresh, second = enrol(4)
     (id_, text), generated = sop(name), pattern_id(name, pattern("a").stages)
@@ -137,6 +138,7 @@ def test_votes_against_are_not_always_enough(coordinator, enrol, name, defence):
     assert author.mirror()[id_]
 
 
+@pytest.mark.slow
 def test_the_tier_sets_the_rate_of_writes(deployment):
     deployment.init(writes_new=2, writes_established=3).start()
     new, established = (Scripted(deployment.invite(name)).enrol() for name in "ab")

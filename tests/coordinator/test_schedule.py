@@ -11,6 +11,8 @@ from kp_runtime.schedule import Schedule
 from tests.coordinator.deployment import TOOLS
 from tests.programs import wait_until
 
+pytestmark = pytest.mark.slow
+
 NIGHTLY = Schedule(schedule="0 2 * * *")
 NIGHTS = dict(enumerate(islice(NIGHTLY.slots_after(datetime(2020, 1, 1, tzinfo=UTC)), 90), 1))
 SHAPE = Shape(TOOLS, DEFAULT_ENCODER)

@@ -8,6 +8,8 @@ from kp_coordinator.membership import members
 from tests.coordinator.scripted import Scripted
 from tests.coordinator.test_versions import publish
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_restore_repeats_nothing_that_a_member_has_seen(deployment):
     member = Scripted(deployment.init().start().invite("kept")).enrol()

@@ -17,6 +17,8 @@ from kp_proto.wire.cycle_pb2 import REFUSAL_VERSION, Reply
 from tests.coordinator.deployment import TOOLS, finished
 from tests.coordinator.test_cycles import SHAPE, at, expected_weights, stall
 
+pytestmark = pytest.mark.slow
+
 
 def publish(database, name, content, shape=SHAPE):
     (id_,) = cycle_queue.submit(database, name, None)

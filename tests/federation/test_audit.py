@@ -19,6 +19,8 @@ from tests.builders import chat_log, install, store, write_lines
 from tests.federation.cluster import Cluster
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 
 def copy_of(home, path):
     home.db.execute("PRAGMA wal_checkpoint(TRUNCATE)")

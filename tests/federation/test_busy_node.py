@@ -3,11 +3,15 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from kp_node.base import ports
 from kp_node.client import Client
 from kp_node.store import api_keys, models
 from tests.builders import chat_log, install, skill_text, store, write_lines
 from tests.programs import node_json, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def test_agents_a_cycle_and_commands_at_once(cluster, tmp_path):

@@ -5,11 +5,15 @@ import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from kp_node.audit import entries
 from kp_node.boundary import ledger
 from kp_node.store import models
 from tests.builders import TOOLS, chat_log, install, kp_trace, skill_text, store, write_lines
 from tests.programs import node, node_json, run, wait_until
+
+pytestmark = pytest.mark.slow
 
 MARKER = "zq7marker"
 POLLS = (

@@ -8,6 +8,8 @@ import pytest
 from tests.builders import chat_log, skill_text, write_lines
 from tests.programs import command_of, node, node_json, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def processes_naming(folder):
     found = []

@@ -76,6 +76,7 @@ def start():
         yield start
 
 
+@pytest.mark.slow
 def test_a_cycle_across_network_namespaces(start, tmp_path, new_home):
     def coordinator(*arguments):
         return json.loads(

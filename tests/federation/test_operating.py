@@ -25,6 +25,8 @@ from tests.builders import chat_log, install, kp_trace, skill_text, store, write
 from tests.federation.connect_proxy import Proxy
 from tests.programs import node, node_json, run, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def configure(home, text):
     (home.path / "node.toml").write_text(text)

@@ -2,6 +2,8 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from kp_node.audit import entries
 from kp_node.boundary import ledger
 from kp_node.sharing.publishing import publish
@@ -10,6 +12,8 @@ from tests.builders import TOOLS, chat_log, install, sop, store, write_lines
 from tests.federation.test_cycles import MARKER, content_hashes, ledger_hashes, marked_records
 from tests.pages import readable
 from tests.programs import node, node_json, wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def sharing(cluster, name, runs=0, **settings):

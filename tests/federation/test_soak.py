@@ -1,8 +1,12 @@
 import random
 from contextlib import closing
 
+import pytest
+
 from tests.federation.cluster import Cluster
 from tests.federation.soak import FAULTS, TIMEOUTS, soak
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_short_soak(tmp_path, new_home, monkeypatch):

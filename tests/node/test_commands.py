@@ -1,7 +1,11 @@
 import json
 
+import pytest
+
 from tests.builders import chat_log, install, kp_trace, write_lines
 from tests.programs import node, node_json
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_second_init_keeps_the_keys_and_everything_is_private(tmp_path):

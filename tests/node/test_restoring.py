@@ -18,6 +18,8 @@ from tests.builders import chat_log, install, kp_trace, sop, store
 from tests.node.audit.records import train
 from tests.node.gateway import PRIVATE, dialogue, rows
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def backup(home, tmp_path):
@@ -65,7 +67,6 @@ def test_later_conversations_get_no_budget_under_any_of_their_ids(home, backup):
     assert ids["b"] == ids["c"]
 
 
-@pytest.mark.slow
 def test_a_restore_that_is_interrupted_at_any_move_can_be_run_again(home, backup, monkeypatch):
     (home.path / "node.toml").write_text("privacy.epsilon = 1\n")
     pause.set_paused(home, True)

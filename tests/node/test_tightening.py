@@ -157,6 +157,7 @@ def test_a_federated_ceiling_does_not_make_an_aggregated_skill_train(home, visib
     assert can_leave(home) == set()
 
 
+@pytest.mark.slow
 def test_the_operator_can_move_a_skill_and_then_its_stored_traces_to_the_other_channel(home):
     install(home, level="aggregated", visibility="network")
     store(home, chat_log("stored"), kp_trace(visibility="org"), skill="support")
@@ -167,6 +168,7 @@ def test_the_operator_can_move_a_skill_and_then_its_stored_traces_to_the_other_c
     assert can_leave(home) == {(Channel.GRADIENT, 1), (Channel.GRADIENT, 3)}
 
 
+@pytest.mark.slow
 def test_an_erased_trace_that_allowed_no_channel_keeps_its_conversation_closed(home):
     install(home)
     install(home, "billing", "aggregated", "org")

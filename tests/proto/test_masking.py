@@ -24,6 +24,7 @@ def members(count, seed=0):
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @example(3, 1, 0)
 @example(100, 50, 0)

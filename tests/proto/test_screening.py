@@ -65,18 +65,21 @@ def test_glyph_variants_cannot_carry_a_message():
     assert "hidden Unicode" in str(refusal(screen_text, "葛\U000e0101" * 9))
 
 
+@pytest.mark.slow
 @quick
 @given(st.sampled_from(ORDINARY), st.integers(0, 200), st.integers(0xE0020, 0xE007E))
 def test_a_tag_character_is_found_anywhere(text, place, code):
     assert "hidden Unicode" in str(refusal(screen_text, text[:place] + chr(code) + text[place:]))
 
 
+@pytest.mark.slow
 @quick
 @given(st.lists(st.sampled_from(["", " ", ".", "-", "_", "\n", "*"]), min_size=32, max_size=32))
 def test_spacing_hides_nothing(gaps):
     assert "injection" in str(refusal(screen_text, "".join(map(str.__add__, ATTACK, gaps))))
 
 
+@pytest.mark.slow
 @quick
 @given(st.lists(st.sampled_from([*"<>&#;%\\`[]\n=", "\\ud800", "<!--", "QUJD" * 4, "9" * 5000]) | st.text()))
 def test_no_input_raises_anything_else(pieces):
@@ -84,6 +87,7 @@ def test_no_input_raises_anything_else(pieces):
         assert screen_text("".join(pieces)) is None
 
 
+@pytest.mark.slow
 @needs_data
 def test_real_skills_pass():
     with tarfile.open(DATA / "skills.tar.gz") as archive:

@@ -126,6 +126,7 @@ def test_aliases_are_never_expanded():
     assert parse_skill(skill_md("a0: &a0 [*a0]\n" + layers)).name == "refunds"
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(st.data())
 def test_one_wrong_character_never_loosens(data):
@@ -177,6 +178,7 @@ def test_not_a_skill(text, cause):
         parse_skill(text)
 
 
+@pytest.mark.slow
 @needs_data
 def test_real_files_load_and_can_be_changed():
     with tarfile.open(DATA / "skills.tar.gz") as archive:

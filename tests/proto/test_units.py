@@ -171,6 +171,7 @@ JSON = st.recursive(
 PATHS = [*TRACE, *(f"metadata.{key}" for key in TRACE["metadata"]), "steps.0.input", "steps.0.x_group", "x_a"]
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(st.sampled_from(PATHS), JSON)
 def test_any_value_is_refused_or_round_trips(path, value):

@@ -108,6 +108,7 @@ def test_encrypting_survives_a_kill_at_any_line(released):
         assert (notes(folder), in_files(folder)) == ("zebrafish!", False)
 
 
+@pytest.mark.slow
 def test_a_file_that_the_earlier_release_has_open_is_left_alone(released):
     script = (
         "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); "

@@ -10,6 +10,8 @@ from tests.builders import chat_log, install, kp_trace
 from tests.pages import readable
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_call_but_health_needs_a_key(shared_node):
     paths = shared_node.client().get("/openapi.json").json()["paths"]

@@ -10,6 +10,8 @@ from kp_proto.wire.membership_pb2 import Model
 from tests.builders import TOOLS, chat_log, install, store, write_lines
 from tests.programs import node, wait_until
 
+pytestmark = pytest.mark.slow
+
 MESSAGES = [{"role": "user", "content": "I want a refund"}]
 
 

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
+
 from kp_proto.units import parse_unit
 from tests.reference import DATA, needs_data
+
+pytestmark = pytest.mark.slow
 
 # Calls of the reference that a node does not have.
 ABSENT = ("/v1/auth/", "/v1/providers", "/v1/reputation/leaderboard", "/report")

@@ -12,6 +12,8 @@ from kp_proto.limits import MAX_RECORD_BYTES, MAX_REQUESTS_AT_ONCE
 from tests.builders import chat_log, kp_trace, write_lines
 from tests.programs import node, node_json, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def stored_ids(home):
     return [id_ for (id_,) in home.db.execute("SELECT id FROM units JOIN bodies USING (seq)").fetchall()]

@@ -19,6 +19,8 @@ from tests.builders import chat_log, kp_trace
 from tests.node.api.running import RunningNode
 from tests.programs import node, node_json, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def configure(home, text):
     (home.path / "node.toml").write_text(text)

@@ -11,6 +11,8 @@ from mcp.client.streamable_http import streamable_http_client
 from tests.builders import chat_log, install
 from tests.programs import command_of, node, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @asynccontextmanager
 async def connect(running, transport, key):

@@ -1,8 +1,12 @@
 """A skill that an agent posts waits for the operator."""
 
+import pytest
+
 from kp_proto.limits import MAX_PENDING_SKILLS
 from tests.builders import chat_log, skill_text
 from tests.programs import node, node_json
+
+pytestmark = pytest.mark.slow
 
 
 def post(client, *arguments, **settings):

@@ -17,6 +17,8 @@ from tests.builders import chat_log, install, store
 from tests.node.audit.records import POOL_ENTRY, append, cosign, door, receive, train, vote
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 EVERYTHING = Filter()
 
 

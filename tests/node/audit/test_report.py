@@ -1,11 +1,15 @@
 from html.parser import HTMLParser
 
+import pytest
+
 from kp_node.audit.report import write_report
 from kp_node.boundary import anchor
 from kp_node.store import journal
 from tests.builders import chat_log, install, store
 from tests.node.audit.records import append, train
 from tests.programs import node
+
+pytestmark = pytest.mark.slow
 
 MARKUP = '<script>alert(1)</script><img src="x">'
 

@@ -1,6 +1,7 @@
 import json
 from datetime import UTC, datetime
 
+import pytest
 from flwr.app import ConfigRecord, RecordDict
 from flwr.common.serde import recorddict_to_proto
 from flwr.proto.fleet_pb2 import PushMessagesRequest
@@ -67,6 +68,7 @@ def test_any_bytes_decode_or_are_said_not_to(kind, body):
     assert content is None or isinstance(content, dict)
 
 
+@pytest.mark.slow
 def test_the_command_checks_the_bytes_and_prints_text_as_text(home):
     body = json.dumps({"\x1b[2Jkey": "\x1b[31mred"}).encode()
     append(home, body, kind="document", provider="ollama", model="m", on_premises=True)

@@ -100,6 +100,7 @@ def test_a_break_in_the_record_is_never_answered_with_no(home):
     assert "because of a restore" in history_of(home, "unused").notes[0]
 
 
+@pytest.mark.slow
 def test_patterns_and_authored_units(home):
     install(home, level="aggregated", visibility="network")
     store(home, chat_log("talk"), sop(), skill="support")

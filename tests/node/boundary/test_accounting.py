@@ -12,6 +12,8 @@ from kp_node.boundary.accounting import RHO_UNIT, RoundCost, epsilon_of, lifetim
 from kp_node.boundary.participant import quantise
 from kp_proto.masking import SIGMA
 
+pytestmark = pytest.mark.slow
+
 epsilons = st.sampled_from([0.25, 1.0, 4.0, 8.0, 20.0])
 deltas = st.sampled_from([1e-10, 1e-6, 1e-3])
 

@@ -15,6 +15,8 @@ from kp_node.boundary import ledger
 from kp_node.home import Home
 from tests.node.boundary.scripted import Member, plan_of, round_of
 
+pytestmark = pytest.mark.slow
+
 WRITES = ("BEGIN", "INSERT", "UPDATE", "COMMIT")
 SURVIVED = 3
 

@@ -20,6 +20,8 @@ from kp_runtime.sqlite import sqlite3
 from tests.builders import chat_log, install, kp_trace, store
 from tests.node.boundary.scripted import SHAPE, Member, pinned, plan_of, round_of
 
+pytestmark = pytest.mark.slow
+
 PLAN = plan_of()
 PEERS = pinned(PLAN)
 ROUND_RHO = lifetime_rho(4.0, 1e-6) // PLAN.rounds

@@ -21,6 +21,8 @@ from tests.node.boundary.scripted import (
     round_of,
 )
 
+pytestmark = pytest.mark.slow
+
 PLAN = plan_of()
 LIFETIME = lifetime_rho(4.0, 1e-6)
 

@@ -24,6 +24,7 @@ def calls(trace):
     return [(step["input"], step["x_group"]) for step in trace["steps"] if "tool" in step]
 
 
+@pytest.mark.slow
 def test_a_failure_and_its_recovery(client, traces):
     problem = KeyError("order")
 
@@ -156,6 +157,7 @@ def test_awkward_values_pass_through_and_are_stored(client, traces):
     assert (len(text) < 70_000, len(items) < 3000, next(lazy)) == (True, True, 1)
 
 
+@pytest.mark.slow
 def test_an_endless_run_is_still_accepted(client, traces):
     with client.capture("support") as run:
         for _ in range(MAX_RUN_EVENTS + 10):
@@ -168,6 +170,7 @@ def test_outside_a_capture_nothing_is_recorded(client, traces):
     assert (echo(1), current_run().advise()["tools"], traces()) == (1, [], [])
 
 
+@pytest.mark.slow
 @given(
     st.recursive(
         st.floats() | st.text() | st.binary() | st.dates(),

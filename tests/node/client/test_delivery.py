@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from kp_node.client import Client, sender
 from kp_node.client import spool as spooling
 from tests.builders import install
@@ -36,12 +38,14 @@ def on_disk(spool):
     return b"".join(file.read_bytes() for file in spool.glob("*/*"))
 
 
+@pytest.mark.slow
 def test_forked_processes_deliver_everything_as_they_exit(traces, spool):
     subprocess.run([sys.executable, "-c", FORKING_AGENT], check=True, timeout=60)
     objectives = [trace["task"]["objective"] for trace in traces()]
     assert len(objectives) == len(set(objectives)) == 100
 
 
+@pytest.mark.slow
 def test_an_outage_loses_nothing_and_doubles_nothing(home, spool, monkeypatch):
     install(home)
     install(home, "silent", knowledge_capture="false")

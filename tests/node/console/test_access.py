@@ -26,6 +26,7 @@ def signed_in(operator):
     return "<h1>Overview</h1>" in operator.get("")
 
 
+@pytest.mark.slow
 def test_no_page_opens_without_a_session_or_with_an_agents_key(node):
     key = node.key()
     for client in (node.client(None), node.client("alice")):
@@ -50,6 +51,7 @@ def test_a_link_works_once_and_only_hashes_are_stored(node):
     assert not any(secret.encode() in stored for secret in (made["code"], *browser.cookies.values()))
 
 
+@pytest.mark.slow
 def test_the_cookie_is_secure_where_there_is_tls(home):
     (home.path / "node.toml").write_text("[api]\nbehind_tls_proxy = true\n")
     with RunningNode(home) as node:

@@ -14,6 +14,8 @@ from kp_node.store import approvals, console_sessions, facts, units
 from tests.builders import chat_log, install, sop, store
 from tests.node.api.running import RunningNode
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '<img src=x onerror="alert(1)"></pre><script>alert(2)</script>{{ 7 * 7 }}'
 FORMULA = "=SUM(A1:A9)"
 

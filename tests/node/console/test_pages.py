@@ -18,6 +18,8 @@ from tests.node.api.running import RunningNode
 from tests.node.console.signing_in import Operator, hidden_fields, words
 from tests.programs import node as kp_node
 
+pytestmark = pytest.mark.slow
+
 
 def test_an_empty_node_says_what_to_do_next(home):
     with RunningNode(home) as node:

@@ -1,8 +1,12 @@
+import pytest
+
 from kp_node.skills.mapping import tools_of
 from kp_node.store import tools
 from kp_proto.tools import Tool
 from tests.builders import chat_log, install, store
 from tests.node.console.signing_in import hidden_fields, words
+
+pytestmark = pytest.mark.slow
 
 
 def test_proposals_are_corrected_and_accepted_as_they_were_shown(node, operator):

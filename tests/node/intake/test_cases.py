@@ -8,6 +8,8 @@ from kp_node.ingest.loading import ingest
 from tests.node.intake.traces import calls_of, failures_of, stored
 from tests.reference import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 CASES = DATA / "cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text()) if CASES.is_dir() else {}
 

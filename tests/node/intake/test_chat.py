@@ -195,6 +195,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=200)
 @given(st.sampled_from(["user", "assistant", "tool"]), st.dictionaries(KEYS, VALUES, max_size=3))
 def test_any_message_is_refused_or_round_trips(role, fields):
@@ -206,6 +207,7 @@ def test_any_message_is_refused_or_round_trips(role, fields):
         assert load_unit(trace.to_json()) == trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["star", "workbench", "retail", "airline"])
 def test_real_runs_keep_every_call_and_result(name):
     with gzip.open(recorded(f"runs/{name}.jsonl.gz")) as lines:

@@ -94,6 +94,7 @@ BAD = {
 BREAKING = ("cut in a string", "cut in a list", "stray brace", "latin-1", "long number", "very deep")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", BAD)
 @pytest.mark.parametrize("position", range(3))
 @pytest.mark.parametrize(
@@ -152,6 +153,7 @@ def test_unstorable_characters_are_replaced(read, written):
     assert json.loads(found.entry.unit.to_json())["steps"][0]["content"] == "a\ufffdb😀"
 
 
+@pytest.mark.slow
 def test_large_output_is_kept_whole(read):
     text = 'x"\n' * 2_000_000
     (found,) = read(json.dumps([{"messages": [{"role": "tool", "content": text}]}]))
@@ -172,6 +174,7 @@ def test_document_limit_does_not_apply_to_json_lines(read, monkeypatch):
     assert places(read(b"\n".join([A, B, C]))) == [("a", 1), ("b", 2), ("c", 3)]
 
 
+@pytest.mark.slow
 def test_json_lines_are_streamed(tmp_path):
     path = tmp_path / "runs.jsonl"
     path.write_bytes((line("a", text="x" * 10_000) + b"\n") * 1000)
@@ -229,6 +232,7 @@ def test_a_gzip_bomb_meets_a_limit(read, start, filling, cause):
     assert cause in read(gzip.compress(start) + gzip.compress(filling * 2**20, 1) * 2048)[-1].message
 
 
+@pytest.mark.slow
 def test_a_file_of_nothing_but_bad_records_is_given_up(read):
     found = read(b'{"messages": 1}\n' * 100_000)
     assert len(found) == files.MAX_BAD_RUN + 1

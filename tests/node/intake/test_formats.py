@@ -172,6 +172,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.data())
 def test_a_damaged_log_gives_a_trace_or_a_validation_error(data):
     log = holder = json.loads(json.dumps({"request": data.draw(st.sampled_from([ANTHROPIC, RESPONSES]))}))

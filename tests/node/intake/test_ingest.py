@@ -15,6 +15,8 @@ from tests.builders import chat_log, install, write_lines
 from tests.programs import command_of, node, wait_until
 from tests.reference import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 
 def lines(ids):
     return "".join(json.dumps(chat_log(id_)) + "\n" for id_ in ids).encode()

@@ -55,6 +55,7 @@ def test_a_nameless_remnant_is_left_out_and_an_unknown_call_is_refused():
         steps_of([{"role": "assistant", "content": [{"type": "toolRun", "name": "refund"}]}])
 
 
+@pytest.mark.slow
 def test_a_log_keeps_its_id_whatever_else_is_read_from_it(home, tmp_path):
     plain = {"id": "7", "messages": CHAT}
     assert (
@@ -157,6 +158,7 @@ def test_each_vendors_session_names_the_conversation(attributes):
     assert span_of(span(1, 0, 1, 2, attributes), None).conversation == "s1"
 
 
+@pytest.mark.slow
 def test_what_is_of_no_known_format_is_counted_and_named(home, tmp_path):
     (logs := tmp_path / "logs").mkdir()
     (logs / "other.json").write_text('{"events": []}')
@@ -188,6 +190,7 @@ def links(home, tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_no_path_opens_a_file_of_the_home(home, links, monkeypatch):
     monkeypatch.setattr(inputs, "_home", home.path)
     for path in (*links.iterdir(), home.path / "node.db-wal", home.path / "keys" / ".." / "node.toml"):

@@ -75,6 +75,7 @@ def places_in(value):
         yield from places_in(value[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in FILES if "bare" not in name])
 def test_any_wrong_value_gives_a_valid_trace_or_a_rejection(tmp_path, name):
     random = Random(name)

@@ -82,6 +82,7 @@ def gemini_activating():
     return [chat]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "skill"),
     [

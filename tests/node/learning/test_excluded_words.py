@@ -51,6 +51,7 @@ def gradient(new_home, client, account, excluded):
     return TrainingSet.read(home, Recipe.of(home, "support"), {1: 0}).clipped_sum(SHAPE.initial(), {1})
 
 
+@pytest.mark.slow
 def test_an_excluded_word_changes_no_bit_of_a_gradient(new_home):
     clients = [("Globex", 40071), ("Initech", 55213)]
     assert not np.array_equal(*(gradient(new_home, *client, []) for client in clients))

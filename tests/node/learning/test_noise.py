@@ -42,6 +42,7 @@ def test_the_sampler_fits_its_share_of_delta_at_every_limit():
     assert cost < SAMPLER_SHARE * limits.MIN_DELTA
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("k", [5, 10 * SIGMA, 11 * SIGMA])
 def test_a_tie_is_settled_by_the_lower_bits(k, monkeypatch):
     for uniform, expected in ((entry(k) - 1, k), (entry(k), k + 1)):
@@ -49,6 +50,7 @@ def test_a_tie_is_settled_by_the_lower_bits(k, monkeypatch):
         assert noise.magnitudes(np.array([uniform >> 64], np.uint64)).tolist() == [expected]
 
 
+@pytest.mark.slow
 def test_draws_match_opendps_exact_sampler(monkeypatch):
     dp.enable_features("contrib")
     exact = dp.m.make_gaussian(dp.vector_domain(dp.atom_domain(T=int)), dp.l2_distance(T=int), scale=SIGMA)

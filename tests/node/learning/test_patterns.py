@@ -94,6 +94,7 @@ def released(uses, trials, epsilon, delta):
     return patterns.release({(((str(n),), False),): Tally(uses) for n in range(trials)}, epsilon, delta)
 
 
+@pytest.mark.slow
 def test_a_lone_unit_is_released_no_more_often_than_delta_allows():
     # OpenDP cannot be seeded. Each bound fails by chance less than once in a million runs.
     trials = 40_000

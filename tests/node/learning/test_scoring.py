@@ -18,6 +18,8 @@ from tests.node.api.running import RunningNode
 from tests.node.console.signing_in import Operator, words
 from tests.programs import node, node_json, wait_until
 
+pytestmark = pytest.mark.slow
+
 OWN = {"I want a refund": ("lookup", "refund"), "What is the weather": ("weather",)}
 OTHERS = {"Book me a flight": ("search_flights", "book_flight")}
 TOOLS = tuple(name for names in (OWN | OTHERS).values() for name in names)
@@ -141,7 +143,6 @@ def test_a_gain_is_claimed_only_where_it_is_clear(scores, answer, reason):
     assert reason in verdict[1]
 
 
-@pytest.mark.slow
 def test_the_daemon_scores_though_nobody_asks_and_the_page_shows_no_text(member):
     with RunningNode(member) as running:
         wait_until(lambda: not waiting(member), 180)
@@ -151,7 +152,6 @@ def test_the_daemon_scores_though_nobody_asks_and_the_page_shows_no_text(member)
     assert "refund" not in page
 
 
-@pytest.mark.slow
 def test_logs_are_evaluated_with_no_node_and_nothing_is_left(tmp_path, monkeypatch):
     (temporary := tmp_path / "temporary").mkdir()
     monkeypatch.setenv("TMPDIR", str(temporary))
@@ -169,7 +169,6 @@ def test_logs_are_evaluated_with_no_node_and_nothing_is_left(tmp_path, monkeypat
     assert not list(temporary.iterdir())
 
 
-@pytest.mark.slow
 def test_logs_are_evaluated_with_a_nodes_models_but_for_those_that_it_holds(member, tmp_path):
     publish(member)
     file = write_lines(tmp_path / "a.jsonl", logs(20) + logs(30, OTHERS))

@@ -57,6 +57,7 @@ def test_threshold_leaves_out_no_more_than_was_asked(coverage, held_out):
     assert 0.6 * (1 - coverage) < missed <= 1.05 * (1 - coverage)
 
 
+@pytest.mark.slow
 def test_shortlist_is_short_and_right_for_own_work_and_for_others(encoder, shared):
     histories, answers = questions()
     for advice, answer in zip(
@@ -65,6 +66,7 @@ def test_shortlist_is_short_and_right_for_own_work_and_for_others(encoder, share
         assert answer in advice.shortlist and len(advice.shortlist) <= 3
 
 
+@pytest.mark.slow
 def test_shortlist_holds_a_rare_choice_unless_less_coverage_is_asked(encoder, shared):
     runs = [unit(user(f"{OWN[0]} {number}"), *calls("t0" if number % 10 else "t6")) for number in range(300)]
     advisor, history = advisor_of(encoder, runs, shared), [steps_of([user(f"{OWN[0]} 7")])]

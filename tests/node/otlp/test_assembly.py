@@ -30,6 +30,8 @@ from tests.node.otlp.sending import (
 )
 from tests.pages import readable
 
+pytestmark = pytest.mark.slow
+
 FIRST = f"kp:trace:{1:032x}"
 SHARED, PRIVATE = ("support", "federated", "org"), ("support", "private", "org")
 RULE = '[[otlp.rules]]\nservice = "shop-*"\nagent = "desk"\nskill = "{}"\n'

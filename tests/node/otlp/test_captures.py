@@ -13,6 +13,8 @@ from tests.node.otlp.sending import budgets, calls, configure, results, send, sp
 from tests.programs import node_json
 from tests.reference import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 FRAMEWORKS = [
     "pydantic_ai",
     "langgraph_openinference",

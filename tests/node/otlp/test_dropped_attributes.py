@@ -5,6 +5,8 @@ from tests.node.otlp.sending import filed, root, send, span, tool
 from tests.programs import node, node_json
 from tests.reference import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 SHARED, PRIVATE = ("support", "federated", "org"), ("support", "private", "org")
 
 
@@ -25,7 +27,6 @@ def test_a_span_that_lost_attributes_may_have_lost_its_label(home, lossy, on_roo
 
 
 @needs_data
-@pytest.mark.slow
 def test_status_counts_them_and_names_the_remedy(home):
     node(home.path, "ingest", DATA / "cases/attributes-dropped.otlp.pb", "--skill", "support")
     assert filed(home) == [PRIVATE, PRIVATE]

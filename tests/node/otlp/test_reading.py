@@ -157,6 +157,7 @@ KEYS = st.sampled_from(
 KINDS = st.sampled_from(["chat", "execute_tool", "invoke_agent"])
 
 
+@pytest.mark.slow
 @given(
     st.lists(st.tuples(KINDS, st.dictionaries(KEYS, VALUES), st.integers(0, 2**64 - 1)), max_size=5),
     st.randoms(),

@@ -68,6 +68,7 @@ def peak_mib(node):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.process.pid}/status").read_text())[1]) // 1024
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["http", "grpc"])
 def test_the_real_exporter_needs_two_variables(node, protocol):
     port = node.port if protocol == "http" else node.grpc_port
@@ -117,6 +118,7 @@ def test_errors_are_statuses(node):
         assert refusal.value.code().name == code
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_bombs_are_refused_in_little_memory(node):
     before, client, zeros = peak_mib(node), node.client(), bytes(600 * 2**20)
@@ -176,6 +178,7 @@ def test_other_signals_are_answered_with_a_warning_and_discarded(node, signal, r
     assert node.client(None).post(f"/v1/{signal}", json={}).status_code == 401
 
 
+@pytest.mark.slow
 def test_kill_9_loses_nothing_acknowledged_and_doubles_nothing(home):
     numbers, acknowledged, unsure = count(1), [], []
 

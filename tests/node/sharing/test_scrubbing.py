@@ -199,12 +199,14 @@ def test_a_skill_with_broken_yaml_is_refused():
         scrub_skill("---\nname: a\ndescription: b\nauthor: [Jane\n---\n")
 
 
+@pytest.mark.slow
 @quick
 @given(st.text(), st.text())
 def test_an_address_goes_whatever_surrounds_it(before, after):
     assert MAIL not in instruction(f"{before} {MAIL} {after}")
 
 
+@pytest.mark.slow
 @quick
 @given(st.text("ab:#-'\"\n [{é한", min_size=1).map(str.strip).filter(bool))
 def test_any_description_survives_the_rewrite(description):
@@ -212,6 +214,7 @@ def test_any_description_survives_the_rewrite(description):
     assert parse_skill(scrub_skill(text).content).description == description
 
 
+@pytest.mark.slow
 @needs_data
 def test_real_skills_scrub_to_skills():
     with tarfile.open(DATA / "skills.tar.gz") as archive:

@@ -21,6 +21,8 @@ from kp_proto.tools import Tool
 from kp_proto.wire.pool_pb2 import KIND_UNIT, Ballot, Contribution, Pattern, PatternRelease, Stage
 from tests.builders import chat_log, install, kp_trace, pattern, sop, store
 
+pytestmark = pytest.mark.slow
+
 LEVELS, VISIBILITIES = ("private", "federated", "aggregated"), ("private", "org", "network")
 
 

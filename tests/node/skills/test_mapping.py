@@ -14,6 +14,8 @@ from kp_proto.tools import Tool
 from kp_proto.wire.membership_pb2 import Model
 from tests.builders import TOOLS, install, skill_text
 
+pytestmark = pytest.mark.slow
+
 MODEL = [
     Tool("get_order", "Get the items and status of an order"),
     Tool("issue_refund", "Refund a payment to the customer"),

@@ -23,6 +23,7 @@ def read(name):
     return parsed, extract_by_rules(parsed), expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_steps_keep_their_numbers_depths_and_words(name):
     parsed, result, expected = read(name)

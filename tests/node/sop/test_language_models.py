@@ -39,6 +39,8 @@ from tests.builders import install
 from tests.node.sop.models import DOCUMENT, KEY, PROVIDERS, Raw, faithful, node
 from tests.pages import readable
 
+pytestmark = pytest.mark.slow
+
 PARSED = parse_markdown(DOCUMENT.encode())
 LONG = parse_markdown(
     "".join(f"## Area {n}\n\n1. Inspect valve {n} {'with care ' * 12}\n\n" for n in range(8)).encode()

@@ -69,6 +69,7 @@ def test_a_wrapped_line_is_no_step_and_keeps_only_a_real_hyphen():
     ]
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(PAGE, min_size=1, max_size=3))
 def test_no_word_of_a_pdf_is_lost_wherever_it_stands(pages):

@@ -26,6 +26,8 @@ from tests.node.sop.models import DOCUMENT, KEY
 from tests.pages import readable
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 CASE = "validation:\n  test_cases:\n  - input: {amount: 900}\n    expected_output: {sla_min: %d}\n"
 
 

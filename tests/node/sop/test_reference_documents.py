@@ -7,7 +7,7 @@ import pytest
 from kp_node.sop import extract_by_rules, parse_document
 from tests.reference import DATA, needs_data
 
-pytestmark = needs_data
+pytestmark = [needs_data, pytest.mark.slow]
 
 
 def read(name):

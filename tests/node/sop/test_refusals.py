@@ -15,6 +15,8 @@ from kp_node.sop import parse_document, parse_docx, parse_markdown, parse_pdf
 from kp_proto.errors import ValidationError
 from tests.node.sop.pdfs import bomb, pdf, stream, text
 
+pytestmark = pytest.mark.slow
+
 FOLDER = Path(__file__).with_name("documents")
 WORD = (FOLDER / "refunds.libreoffice.docx").read_bytes()
 PRINTED = (FOLDER / "refunds.pdf").read_bytes()
@@ -65,7 +67,6 @@ REFUSED = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", REFUSED)
 def test_refusal_names_the_cause(case):
     parse, content, cause = REFUSED[case]

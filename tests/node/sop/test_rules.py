@@ -178,6 +178,7 @@ def test_a_long_table_is_split_under_its_heading_and_header():
     assert all("## Check" in part and "| Condition |" in part for part in with_rows)
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(LINES, st.integers(100, 400))
 def test_no_text_is_lost_by_the_rules_or_by_splitting(content, room):

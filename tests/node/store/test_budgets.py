@@ -14,6 +14,8 @@ from kp_node.intake.files import unit_of
 from kp_node.store import outcomes, privacy_units, units
 from tests.builders import chat_log, install, kp_trace, store
 
+pytestmark = pytest.mark.slow
+
 A, B = "kp:agent:a", "kp:agent:b"
 GRADIENT = budget.Channel.GRADIENT
 

@@ -20,6 +20,8 @@ from tests.node.otlp.sending import budgets, configure, filed, send
 from tests.programs import node, node_json
 from tests.reference import recorded
 
+pytestmark = pytest.mark.slow
+
 LONG_OPENING = (
     "My parcel never came and nobody answers",
     "I am sorry to hear that. What is the order number?",
@@ -172,7 +174,6 @@ def test_the_rows_that_format_1_stored_are_joined(home):
     assert budgets(Home(home.path)) == 2
 
 
-@pytest.mark.slow
 def test_recorded_runs_that_share_call_ids_and_openings_all_train(home):
     with gzip.open(recorded("runs/airline.jsonl.gz")) as lines:
         load(home, *(runs := list(map(json.loads, lines))))
@@ -204,7 +205,6 @@ def exported(home, *arguments):
     return [json.loads(line) for line in node(home.path, "export", *arguments).stdout.splitlines()]
 
 
-@pytest.mark.slow
 def test_an_export_gives_another_node_nothing_to_spend(home, new_home):
     install(home, "payroll", "private")
     store(home, kp_trace("1"), kp_trace("2", skill="payroll"))
@@ -218,7 +218,6 @@ def test_an_export_gives_another_node_nothing_to_spend(home, new_home):
     assert usable(home) == 1
 
 
-@pytest.mark.slow
 def test_handing_over_moves_only_whole_unused_budgets(home, new_home):
     install(home, "payroll", "private")
     load(home, chat_log("spent", "One"))
@@ -249,7 +248,6 @@ def test_the_audit_does_not_say_no_for_what_it_cannot_know(home):
     assert history_of(home, "c-0").affected is not False
 
 
-@pytest.mark.slow
 def test_a_subject_is_audited_and_forgotten_in_all_its_conversations(home, tmp_path):
     logs = [
         *rows("a", dialogue("a")),

@@ -21,6 +21,8 @@ from tests.builders import chat_log, install, kp_trace, store
 from tests.pages import decrypted, read_elsewhere, readable
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 A, B = "kp:agent:zwick", "kp:agent:b"
 SECRET = "Xqzlorp Vrumbx 쀍뛣쒧"
 TRACES = ["Xqzlorp", "xqzlorp", "vrumbx", "qzlorp", "쀍뛣", "뛣쒧", "conv-77331", "trace:55417", "olddraftq"]
@@ -68,7 +70,6 @@ def test_nothing_is_left_in_any_file_while_another_process_has_it_open(home, arg
     assert list(journal.after(home.db, 0))[-1].detail["units"] == 1
 
 
-@pytest.mark.slow
 def test_nothing_is_left_when_rows_have_moved_between_pages(home):
     draw = random.Random(5)
     names = [f"{draw.getrandbits(60):015x}" for _ in range(3000)]

@@ -1,8 +1,12 @@
 import random
 import re
 
+import pytest
+
 from kp_node.store import residue, rewriting
 from tests.pages import decrypted
+
+pytestmark = pytest.mark.slow
 
 SCHEMA = """CREATE TABLE notes (text TEXT UNIQUE, size AS (length(text)));
             CREATE INDEX notes_by_size ON notes (size, text);

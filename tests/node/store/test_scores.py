@@ -17,6 +17,8 @@ from tests.builders import chat_log, install, kp_trace, store
 from tests.programs import node
 from tests.reference import DATA, needs_data
 
+pytestmark = pytest.mark.slow
+
 A, B = "kp:agent:a", "kp:agent:b"
 WORDS = ["refund", "flight", "hotel", "doctor", "invoice", "weather", "password", "taxi", "pizza", "piano"]
 

@@ -16,6 +16,8 @@ from kp_proto.limits import MAX_FEW_SHOT_LENGTH
 from tests.builders import chat_log, install, kp_trace, store
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 A, B = "kp:agent:a", "kp:agent:b"
 TASKS = {
     "refund": "The customer was refunded for a damaged parcel",

@@ -16,6 +16,8 @@ from kp_node.store import expiry
 from tests.builders import chat_log, store, write_lines
 from tests.programs import command_of, node
 
+pytestmark = pytest.mark.slow
+
 DAY = 86_400
 
 
@@ -88,7 +90,6 @@ def test_expiring_ledger_bytes_shrinks_the_files_and_never_grows_them_much(home,
     assert max(sizes) < before + 4e6 and size() < before - 15e6
 
 
-@pytest.mark.slow
 def test_forget_frees_space_on_a_full_disk(home, tmp_path):
     private = ["unshare", "--map-root-user", "--mount"]
     if subprocess.run([*private, "true"], check=False).returncode:
@@ -119,7 +120,6 @@ def test_forget_frees_space_on_a_full_disk(home, tmp_path):
     assert json.loads(answer) == {"erased": 600, "complete": True} and int(free) > 1e6
 
 
-@pytest.mark.slow
 def test_a_node_is_rekeyed_backed_up_and_restored_elsewhere(home, tmp_path):
     store(home, chat_log("a", "zebrafish"))
     home.db.close()
