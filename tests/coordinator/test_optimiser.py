@@ -40,6 +40,7 @@ def test_few_new_units_barely_shake_a_model_that_many_trained():
     assert error(train(100, 2, train(10_000, 2), seed=1), 2) < 0.1
 
 
+@pytest.mark.slow
 def test_model_with_a_long_history_still_follows_new_units():
     weights = None
     for seed in range(100):

@@ -67,6 +67,7 @@ def test_one_fingerprint_pins_every_member_and_nobody_else(acme):
     assert trusted(acme, OLD, OTHER, INVENTED, acme.keys.identity) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "shown",
     [

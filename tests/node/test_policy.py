@@ -10,6 +10,8 @@ from kp_proto.errors import ValidationError
 from tests.builders import chat_log, install, kp_trace, skill_text, store
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 LEVELS = ("private", "federated", "aggregated")
 VISIBILITIES = ("private", "org", "network")
 
@@ -27,7 +29,6 @@ def change(home, **wanted):
     return skills.change(home.db, home.config.privacy, "support", Ceiling(**wanted)).policy
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("setting", "scale"), [("privacy_level", LEVELS), ("visibility", VISIBILITIES)])
 def test_the_strictest_of_node_skill_and_unit_wins(home, setting, scale):
     keyword = setting.removeprefix("privacy_")
@@ -63,7 +64,6 @@ def test_a_unit_cannot_claim_to_inherit_its_way_out_of_private(home):
     assert stored(home) == ["private"]
 
 
-@pytest.mark.slow
 def test_a_unit_filed_under_another_skill_is_restricted_by_both(home):
     install(home)
     install(home, "payroll", level="private")
@@ -73,7 +73,6 @@ def test_a_unit_filed_under_another_skill_is_restricted_by_both(home):
     assert stored(home) == ["private", "private"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("tighten", "loosen"),
     [
@@ -108,7 +107,6 @@ def test_a_second_skill_lends_its_epsilon_and_its_later_tightening(home):
     assert stored(home) == ["private"]
 
 
-@pytest.mark.slow
 def test_erasing_a_private_trace_does_not_loosen_its_conversation(home):
     install(home)
     store(home, kp_trace("1", "private", x_conversation_id="c"), kp_trace("2", x_conversation_id="c"))
@@ -118,7 +116,6 @@ def test_erasing_a_private_trace_does_not_loosen_its_conversation(home):
     assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
 
 
-@pytest.mark.slow
 def test_a_second_copy_can_tighten_the_first_for_good(home):
     install(home)
     store(home, kp_trace(), kp_trace(level="private"), kp_trace())
@@ -127,7 +124,6 @@ def test_a_second_copy_can_tighten_the_first_for_good(home):
     assert not budget.eligible(home.db, budget.Channel.GRADIENT, "support", 1).units
 
 
-@pytest.mark.slow
 def test_logs_loaded_without_their_skill_can_be_filed_later(home):
     install(home)
     store(home, chat_log("a"))
@@ -168,7 +164,6 @@ def test_a_mistyped_key_in_node_toml_is_an_error(home):
         home.skills()
 
 
-@pytest.mark.slow
 def test_the_commands_say_what_decided_each_level(home, tmp_path):
     texts = {
         "capped": skill_text("capped", "aggregated"),

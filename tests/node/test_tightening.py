@@ -15,6 +15,8 @@ from kp_proto.levels import PrivacyLevel, Visibility, both, label_of
 from kp_runtime.sqlite import sqlite3
 from tests.builders import chat_log, install, kp_trace, skill_text, store
 
+pytestmark = pytest.mark.slow
+
 PAIRS = list(product(PrivacyLevel, Visibility))
 OPEN = (PrivacyLevel.AGGREGATED, Visibility.NETWORK)
 
@@ -121,7 +123,6 @@ changes = st.tuples(
 )
 
 
-@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     sharing_pairs,
@@ -157,7 +158,6 @@ def test_a_federated_ceiling_does_not_make_an_aggregated_skill_train(home, visib
     assert can_leave(home) == set()
 
 
-@pytest.mark.slow
 def test_the_operator_can_move_a_skill_and_then_its_stored_traces_to_the_other_channel(home):
     install(home, level="aggregated", visibility="network")
     store(home, chat_log("stored"), kp_trace(visibility="org"), skill="support")
@@ -168,7 +168,6 @@ def test_the_operator_can_move_a_skill_and_then_its_stored_traces_to_the_other_c
     assert can_leave(home) == {(Channel.GRADIENT, 1), (Channel.GRADIENT, 3)}
 
 
-@pytest.mark.slow
 def test_an_erased_trace_that_allowed_no_channel_keeps_its_conversation_closed(home):
     install(home)
     install(home, "billing", "aggregated", "org")

@@ -24,6 +24,7 @@ def refusal(screen, *arguments):
     return caught.value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "text"), [(kind, text) for kind in CASES for text in CASES[kind]])
 def test_refused_with_its_kind(kind, text):
     assert kind in str(refusal(screen_text, text))

@@ -161,6 +161,7 @@ def test_descriptive_fields_keep_their_spelling():
     assert (skill.version, skill.tags, skill.license, skill.author) == ("1.10", ("a", "no"), "MIT", "Support")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

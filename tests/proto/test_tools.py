@@ -66,6 +66,7 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(JSON)
 def test_any_json_is_refused_or_read_back_the_same(document):
     try:

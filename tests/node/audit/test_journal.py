@@ -20,6 +20,7 @@ def home(home):
     return home
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [

@@ -20,6 +20,8 @@ from tests.builders import chat_log, install, sop, store
 from tests.node.audit.records import POOL_ENTRY, append, approve, contribute, door, vote
 from tests.programs import node, node_json
 
+pytestmark = pytest.mark.slow
+
 
 def pushed(**answer):
     payload = cycle_pb2.Reply(**answer).SerializeToString()
@@ -68,7 +70,6 @@ def test_any_bytes_decode_or_are_said_not_to(kind, body):
     assert content is None or isinstance(content, dict)
 
 
-@pytest.mark.slow
 def test_the_command_checks_the_bytes_and_prints_text_as_text(home):
     body = json.dumps({"\x1b[2Jkey": "\x1b[31mred"}).encode()
     append(home, body, kind="document", provider="ollama", model="m", on_premises=True)

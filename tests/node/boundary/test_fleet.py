@@ -97,6 +97,7 @@ def test_a_redirect_is_not_followed(converse):
     assert "307" in error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("message_type", ["train", "query", "evaluate", "query.install"])
 def test_a_code_bundle_is_never_fetched_or_run(converse, tmp_path, message_type):
     code = f"open({str(tmp_path / 'ran')!r}, 'w')".encode()
@@ -118,6 +119,7 @@ def test_an_answer_of_unbounded_size_is_not_read(converse, headers, body):
     assert "too large" in converse((200, headers, body))[2]
 
 
+@pytest.mark.slow
 def test_a_retry_resends_the_bytes_of_one_entry(converse):
     offer = mail("query", body=plan_of(model="another").SerializeToString())
     home, requests, _ = converse(offer, HANG_UP, ok())

@@ -37,6 +37,7 @@ def held(member):
     return member.preparations.of(Recipe.of(member.home, "support")).data
 
 
+@pytest.mark.slow
 def test_an_offer_reads_no_conversation(member):
     statements = []
     member.home.db.sql.conn.set_trace_callback(statements.append)

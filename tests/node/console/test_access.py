@@ -93,6 +93,7 @@ def test_a_session_opens_no_agent_api(node, operator):
     assert client.get("/console/v1/knowledge").status_code == 404
 
 
+@pytest.mark.slow
 def test_every_change_needs_this_sessions_token(node, operator):
     for token in ("", "é", Operator(node).csrf):
         for path in ["/sign-out", *(path for method, path in _HANDLERS if method == "POST")]:

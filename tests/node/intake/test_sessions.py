@@ -16,6 +16,8 @@ from tests.node.intake.conversations import claude_code, claude_line, codex, cod
 from tests.node.intake.traces import calls_of, stored
 from tests.programs import command_of, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def call(number, name="Read", given=None, **more):
     use = {"type": "tool_use", "id": f"t{number}", "name": name, "input": given or {}}
@@ -82,7 +84,6 @@ def gemini_activating():
     return [chat]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "skill"),
     [
@@ -197,7 +198,6 @@ def test_a_file_that_is_rewritten_is_read_again(home, tmp_path):
     assert sorted(len(trace.steps) for trace in stored(home)) == [1, 1, 9]
 
 
-@pytest.mark.slow
 def test_the_command_follows_a_folder_until_it_is_stopped(home, tmp_path):
     os.link(home.path / "node.db", tmp_path / "trap.jsonl")
     command = command_of("kp-node", home.path, "ingest", "--follow", tmp_path, "--json")

@@ -15,6 +15,8 @@ from kp_proto.errors import NotFoundError
 from tests.node.learning.cycles import RHO, federate
 from tests.node.learning.runs import TASKS, TOOLS, calls, defined, generate, questions, unit, user
 
+pytestmark = pytest.mark.slow
+
 OWN = tuple(TASKS)[:2]
 
 
@@ -27,7 +29,6 @@ def first_tools(advisor, histories, model):
     return [advice.tools[0].name for advice in advisor.advise(histories, model)]
 
 
-@pytest.mark.slow
 def test_three_small_nodes_learn_tools_and_risk(encoder, shared):
     histories, answers = questions()
     advisor = Advisor(encoder, (), shared, None)
@@ -53,7 +54,6 @@ def test_mix_knows_the_work_that_the_local_model_has_not_seen(encoder, shared):
     assert advisor.advise(histories, "both") == Advisor(encoder, (), shared, local).advise(histories, "both")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("swapped", [[1, 2, 3, 4, 5, 6, 0], [0, 5, 2, 3, 4, 1, 6]])
 def test_poisoned_shared_model_does_not_hurt_own_work(encoder, shared, swapped):
     shape, weights = shared.shape, shared.weights * 100
@@ -76,7 +76,6 @@ def test_advice_ranks_the_nodes_own_tools_and_no_others(encoder, shared):
         assert sum(chances) + advice.reply_probability == pytest.approx(1, abs=1e-5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("labelled", [True, False])
 def test_risk_needs_evidence_in_the_nodes_own_traces(encoder, shared, labelled):
     local = train_local(generate(200, OWN, labelled), defined(), encoder, shared)
@@ -85,7 +84,6 @@ def test_risk_needs_evidence_in_the_nodes_own_traces(encoder, shared, labelled):
         assert advice.failure_risk > 0.5 if labelled else advice.failure_risk is None
 
 
-@pytest.mark.slow
 def test_shared_risk_is_withheld_only_on_evidence(encoder, shared):
     def risk(units):
         local = train_local(units, defined(), encoder, shared)

@@ -9,6 +9,7 @@ def test_default_model_has_the_pinned_id(encoder):
     assert (encoder.id, encoder.width) == (DEFAULT_ENCODER, 384)
 
 
+@pytest.mark.slow
 def test_installed_encoder_installs_again_and_a_changed_one_is_refused(encoder_folder, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     assert install_encoder(encoder_folder, first) == install_encoder(first, second) == DEFAULT_ENCODER

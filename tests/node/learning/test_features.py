@@ -124,6 +124,7 @@ def test_conversation_with_no_listed_call_gives_no_examples(encoder):
     assert (len(examples.units), examples.replies) == (0, [])
 
 
+@pytest.mark.slow
 def test_joined_examples_sum_as_if_made_together(encoder):
     units, toolset = generate(400, labelled=True), toolset_of(encoder)
     kept = np.arange(300) % 3 > 0

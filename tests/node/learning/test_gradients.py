@@ -23,6 +23,8 @@ from kp_proto.layout import COUNT_WEIGHT, OUTCOMES, UNITS
 from kp_proto.limits import MAX_TOOLS, MAX_UNIT_STEPS, MAX_WEIGHT
 from tests.node.learning.runs import TOOLS, calls, defined, generate, toolset_of, unit, user
 
+pytestmark = pytest.mark.slow
+
 SHAPE = Shape(("a", "b", "c"), "32-" + "0" * 64)
 HEADS = SHAPE.rows, SHAPE.cues, SHAPE.risk_head, SHAPE.reply_head
 seeds = st.integers(0, 2**32)
@@ -102,7 +104,6 @@ def test_clipped_gradient_is_close_to_autograds_per_unit(length, scale):
         assert np.linalg.norm(part(error)) <= 0.04 * np.linalg.norm(part(expected))
 
 
-@pytest.mark.slow
 @given(seeds, lengths, scales, st.booleans())
 def test_adding_a_unit_moves_the_sum_by_at_most_one(seed, length, scale, repeated):
     generator = np.random.default_rng(seed)
@@ -124,7 +125,6 @@ def test_rounding_that_adds_up_over_a_unit_cannot_pass_the_bound():
     assert 0.99 < np.linalg.norm(sums, axis=1).max() <= 1
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "count"), [(0, 7), (3, 7), (MAX_WEIGHT, 7), (3, MAX_TOOLS)])
 def test_sum_is_that_of_each_unit_taken_alone(encoder, scale, count):
     shape = Shape(tuple(f"t{number}" for number in range(count)), encoder.id)
@@ -143,7 +143,6 @@ def test_sum_is_that_of_each_unit_taken_alone(encoder, scale, count):
     )
 
 
-@pytest.mark.slow
 def test_inactive_units_leave_no_trace_in_the_bits(encoder):
     shape, generator = Shape(TOOLS, encoder.id), np.random.default_rng(0)
     units = [*generate(300, labelled=True), *[unit(user("hi"), *calls("t2"))] * 5, []]

@@ -117,6 +117,7 @@ def test_every_released_figure_is_noised():
         assert sum(values) / len(values) == pytest.approx(value, rel=0.03)
 
 
+@pytest.mark.slow
 def test_outcomes_and_durations_have_the_noise_that_their_shares_of_epsilon_need():
     runs, half = 400, MAX_PATTERN_MS // 2
     true = Tally(runs, runs // 2, runs // 2, runs * half, runs * half)

@@ -16,6 +16,8 @@ from kp_proto.tools import Tool
 from tests.node.learning.cycles import federate
 from tests.node.learning.runs import TASKS, TOOLS, calls, defined, generate, questions, unit, user
 
+pytestmark = pytest.mark.slow
+
 OWN, OTHERS = tuple(TASKS)[:2], tuple(TASKS)[2:]
 DONE = {"role": "assistant", "content": "That is done."}
 
@@ -57,7 +59,6 @@ def test_threshold_leaves_out_no_more_than_was_asked(coverage, held_out):
     assert 0.6 * (1 - coverage) < missed <= 1.05 * (1 - coverage)
 
 
-@pytest.mark.slow
 def test_shortlist_is_short_and_right_for_own_work_and_for_others(encoder, shared):
     histories, answers = questions()
     for advice, answer in zip(
@@ -66,7 +67,6 @@ def test_shortlist_is_short_and_right_for_own_work_and_for_others(encoder, share
         assert answer in advice.shortlist and len(advice.shortlist) <= 3
 
 
-@pytest.mark.slow
 def test_shortlist_holds_a_rare_choice_unless_less_coverage_is_asked(encoder, shared):
     runs = [unit(user(f"{OWN[0]} {number}"), *calls("t0" if number % 10 else "t6")) for number in range(300)]
     advisor, history = advisor_of(encoder, runs, shared), [steps_of([user(f"{OWN[0]} 7")])]
@@ -134,7 +134,6 @@ def test_a_tool_that_nobody_has_called_is_found_by_its_description(encoder, shar
     assert advice.names[0] == "wx" and not advice.familiar
 
 
-@pytest.mark.slow
 def test_the_most_tools(encoder):
     names = [f"tool_{number}" for number in range(MAX_TOOLS)]
     shape, chosen = Shape(tuple(names), encoder.id), random.Random(0).sample(names, len(TOOLS))

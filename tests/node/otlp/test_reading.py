@@ -64,6 +64,7 @@ def test_unstorable_text_is_replaced():
         assert request.spans[0].attributes["output.value"] == "a\ufffd\ufffdb"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("depth", [40, 5000])
 def test_a_bad_span_costs_no_other_and_makes_its_trace_private(home, depth):
     large = "x" * 5_000_000

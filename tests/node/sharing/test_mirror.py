@@ -17,6 +17,8 @@ from kp_proto.wire.pool_pb2 import KIND_SKILL, KIND_UNIT, Entry, MirrorPage
 from tests.builders import kp_trace, skill_text, sop, store
 from tests.pages import readable
 
+pytestmark = pytest.mark.slow
+
 ID = "a" * 32
 
 

@@ -1,3 +1,5 @@
+import pytest
+
 from kp_node.ingest import arrivals
 from kp_node.intake.files import unit_of
 from kp_node.search.guidance import Guidance
@@ -6,6 +8,8 @@ from kp_proto.patterns import as_unit
 from kp_proto.tools import Tool
 from kp_proto.wire.pool_pb2 import Pattern, Stage
 from tests.builders import TOOLS, chat_log, install
+
+pytestmark = pytest.mark.slow
 
 
 def test_advice_gives_the_pools_patterns_in_own_names_and_only_with_own_tools(home):

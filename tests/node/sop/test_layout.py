@@ -12,6 +12,8 @@ from kp_node.sop import ListItem, extract_by_rules, parse_docx, parse_pdf
 from tests.node.sop.pdfs import pdf, stream, text
 from tests.node.sop.writing import Draft, run
 
+pytestmark = pytest.mark.slow
+
 PLACES = st.tuples(
     st.sampled_from([72, 90, 200, 320, 450]),
     st.integers(3, 62).map(lambda line: 12 * line),
@@ -69,7 +71,6 @@ def test_a_wrapped_line_is_no_step_and_keeps_only_a_real_hyphen():
     ]
 
 
-@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(PAGE, min_size=1, max_size=3))
 def test_no_word_of_a_pdf_is_lost_wherever_it_stands(pages):
